@@ -1,0 +1,78 @@
+//! Walking a thread's generated frames.
+//!
+//! Rust frames have no frame pointers, so a walk covers only the stretches of generated code. Each stretch, an
+//! activation, runs from the frame of the stub that left for the host back to that of the entry trampoline.
+
+use std::marker::PhantomData;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
+
+use crate::ThreadContext;
+
+#[derive(Debug, Default)]
+#[repr(C)]
+pub(crate) struct Activation {
+    /// The frame pointer of the entry trampoline.
+    pub entry: AtomicUsize,
+    /// The frame pointer of the stub that last left for the host, or zero.
+    pub exit: AtomicUsize,
+    /// The activation that called the host code that made this one.
+    pub outer: AtomicPtr<Activation>,
+}
+
+/// What a frame pointer points at, on both targets.
+#[repr(C)]
+struct FrameRecord {
+    caller: usize,
+    return_address: usize,
+}
+
+/// A generated function that is in the middle of a call.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    /// The function's frame pointer.
+    pub frame_pointer: usize,
+    /// Where the function goes on when the call returns.
+    pub return_address: usize,
+}
+
+/// The generated frames of one thread, innermost first.
+#[derive(Debug)]
+pub struct Frames<'a> {
+    activation: *const Activation,
+    callee: usize,
+    thread: PhantomData<&'a ThreadContext>,
+}
+
+impl ThreadContext {
+    /// This thread's generated frames.
+    ///
+    /// # Safety
+    /// For as long as the walk lasts, the thread is in host code that it reached through a stub or an exit
+    /// trampoline, or it has no generated frames.
+    pub unsafe fn frames(&self) -> Frames<'_> {
+        Frames { activation: &self.activation, callee: self.activation.exit.load(Relaxed), thread: PhantomData }
+    }
+}
+
+impl Iterator for Frames<'_> {
+    type Item = Frame;
+
+    fn next(&mut self) -> Option<Frame> {
+        loop {
+            // SAFETY: an activation is the context's own or is on the stack of the thread, which is standing still.
+            let activation = unsafe { self.activation.as_ref() }?;
+            if self.callee != 0 {
+                // SAFETY: every frame between a stub's and the entry trampoline's is generated, and has a record.
+                let record = unsafe { &*std::ptr::with_exposed_provenance::<FrameRecord>(self.callee) };
+                if record.caller != activation.entry.load(Relaxed) {
+                    self.callee = record.caller;
+                    return Some(Frame { frame_pointer: record.caller, return_address: record.return_address });
+                }
+            }
+            self.activation = activation.outer.load(Relaxed);
+            // SAFETY: as for the inner activation.
+            self.callee = unsafe { self.activation.as_ref() }?.exit.load(Relaxed);
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! The heap, its threads and its collectors.
