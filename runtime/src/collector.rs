@@ -1,0 +1,59 @@
+//! What a collector does for the rest of the runtime, and the one list of collectors.
+
+use std::sync::Arc;
+
+use tollgate_backends::ThreadContext;
+use tollgate_backends::host::{HostBarrierSet, ObjectRef};
+
+use crate::heap::Shared;
+use crate::{HeapError, Mutator, OutOfMemory};
+
+/// Makes a collector. One that has threads of its own gives them the `Arc`, and joins them when it is dropped.
+type Create = fn(Arc<Shared>) -> Result<Box<dyn Collector>, HeapError>;
+
+const COLLECTORS: &[(&str, Create)] = &[("none", crate::none::create)];
+
+pub(crate) const DEFAULT: &str = "none";
+
+/// The names that [`HeapConfig::collector`](crate::HeapConfig::collector) may have.
+pub fn collector_names() -> impl Iterator<Item = &'static str> {
+    COLLECTORS.iter().map(|&(name, _)| name)
+}
+
+pub(crate) fn find(name: &str) -> Result<Create, HeapError> {
+    let found = COLLECTORS.iter().find(|&&(known, _)| known == name);
+    found.map(|&(_, create)| create).ok_or_else(|| HeapError::UnknownCollector(name.to_owned()))
+}
+
+/// Room for one object. It gets its header before the next safepoint.
+pub(crate) struct Grant {
+    pub object: ObjectRef,
+    /// If not, the mutator zeroes it, and lets safepoints through meanwhile.
+    pub zeroed: bool,
+}
+
+/// A memory manager and its barriers.
+pub(crate) trait Collector: Send + Sync {
+    /// The barriers that host code runs.
+    fn host_barriers(&self) -> &dyn HostBarrierSet;
+
+    /// Finds `bytes` bytes that the thread's buffer could not give, and may give it a new buffer. It may collect.
+    fn allocate(&self, mutator: &mut Mutator, bytes: usize) -> Result<Grant, OutOfMemory>;
+
+    /// Collects the whole heap, and returns when that is done.
+    fn collect(&self, mutator: &mut Mutator);
+
+    /// Whether the next young collection may move or free `object`.
+    fn is_young(&self, _object: ObjectRef) -> bool {
+        false
+    }
+
+    /// Runs after the last safepoint of a slow allocation. Stores into the object may come without their barriers.
+    fn make_up_for_elided_barriers(&self, _object: ObjectRef, _bytes: usize) {}
+
+    /// Runs on a new thread before its first access. No pause is under way.
+    fn thread_attached(&self, _thread: &ThreadContext) {}
+
+    /// Runs on a thread after its last access. No pause is under way.
+    fn thread_detaching(&self, _thread: &ThreadContext) {}
+}

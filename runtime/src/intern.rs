@@ -1,0 +1,59 @@
+//! The table of canonical strings. Its references are phantom: it keeps no string alive.
+
+use std::hash::BuildHasher;
+use std::sync::atomic::AtomicU64;
+
+use hashbrown::HashTable;
+use parking_lot::Mutex;
+use rustc_hash::FxBuildHasher;
+use tollgate_backends::host::{ObjectRef, Slot};
+
+use crate::{Decorators, Ref, Word};
+
+struct Entry {
+    /// Of the bytes, so it stays the same when the string moves.
+    hash: u64,
+    string: AtomicU64,
+}
+
+#[derive(Default)]
+struct Entries {
+    all: HashTable<Entry>,
+    /// The hash and address of each young string, so that a young collection need not look at the others.
+    young: Vec<(u64, ObjectRef)>,
+}
+
+/// No safepoint comes while the lock is held.
+#[derive(Default)]
+pub(crate) struct InternTable(Mutex<Entries>);
+
+impl InternTable {
+    /// The canonical string with the bytes of `string`, which becomes that if there is none.
+    pub fn intern<'m>(&self, string: Ref<'m>) -> Ref<'m> {
+        let (thread, bytes) = (string.thread(), string.string_bytes());
+        let hash = FxBuildHasher.hash_one(bytes);
+        let phantom = Decorators::PLAIN.phantom();
+        let load = |entry: &Entry, decorators| {
+            // SAFETY: the thread is running, and the cell is a root that holds a string.
+            let word = unsafe { thread.barriers().load_at(&thread.context, Slot::root(&entry.string), decorators) };
+            word.object().map(|object| Ref::new(thread, object))
+        };
+        let is_equal = |entry: &Entry| {
+            entry.hash == hash && load(entry, phantom.no_keep_alive()).is_some_and(|old| old.string_bytes() == bytes)
+        };
+
+        let mut entries = self.0.lock();
+        if let Some(canonical) = entries.all.find(hash, is_equal).and_then(|entry| load(entry, phantom)) {
+            return canonical;
+        }
+        let entry = Entry { hash, string: AtomicU64::new(0) };
+        let (slot, word) = (Slot::root(&entry.string), Word::from(string.object()));
+        // SAFETY: the thread is running, and the cell is a root.
+        unsafe { thread.barriers().store_at(&thread.context, slot, word, phantom.uninitialised()) };
+        entries.all.insert_unique(hash, entry, |entry| entry.hash);
+        if thread.heap.collector.is_young(string.object()) {
+            entries.young.push((hash, string.object()));
+        }
+        string
+    }
+}
