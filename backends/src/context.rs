@@ -35,6 +35,12 @@ pub struct ThreadContext {
 }
 
 impl ThreadContext {
+    pub(crate) const BUFFER_TOP: i32 = offset_of!(Self, buffer_top) as i32;
+    pub(crate) const BUFFER_LIMIT: i32 = offset_of!(Self, buffer_limit) as i32;
+    pub(crate) const POLL_LIMIT: i32 = offset_of!(Self, poll_limit) as i32;
+    pub(crate) const ENTRY_FRAME: i32 = offset_of!(Self, activation.entry) as i32;
+    pub(crate) const EXIT_FRAME: i32 = offset_of!(Self, activation.exit) as i32;
+
     /// The offset of barrier word `index`, for generated code.
     pub const fn barrier_word_offset(index: usize) -> i32 {
         assert!(index < BARRIER_WORDS);

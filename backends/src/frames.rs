@@ -20,6 +20,14 @@ pub(crate) struct Activation {
     pub outer: AtomicPtr<Activation>,
 }
 
+impl Activation {
+    fn copy_from(&self, other: &Self) {
+        self.entry.store(other.entry.load(Relaxed), Relaxed);
+        self.exit.store(other.exit.load(Relaxed), Relaxed);
+        self.outer.store(other.outer.load(Relaxed), Relaxed);
+    }
+}
+
 /// What a frame pointer points at, on both targets.
 #[repr(C)]
 struct FrameRecord {
@@ -44,7 +52,29 @@ pub struct Frames<'a> {
     thread: PhantomData<&'a ThreadContext>,
 }
 
+/// A trampoline made by [`crate::ModuleLinker::entry`]. It takes the context, the function to call, and the words
+/// that hold its arguments and receive its results.
+pub type Entry = unsafe extern "C" fn(&ThreadContext, *const u8, *mut u64);
+
 impl ThreadContext {
+    /// Calls the generated function at `code`. The caller may itself have been called from generated code.
+    ///
+    /// `words` holds the arguments, one to a word, and receives the results.
+    ///
+    /// # Safety
+    /// This is the calling thread's context. `entry` was made for the signature of `code`, `words` is long enough
+    /// for its arguments and for its results, and the arguments are valid for it.
+    pub unsafe fn enter(&self, entry: Entry, code: *const u8, words: &mut [u64]) {
+        let current = &self.activation;
+        let mut outer = Activation::default();
+        outer.copy_from(current);
+        current.exit.store(0, Relaxed);
+        current.outer.store(&raw mut outer, Relaxed);
+        // SAFETY: the caller's promise.
+        unsafe { entry(self, code, words.as_mut_ptr()) };
+        current.copy_from(&outer);
+    }
+
     /// This thread's generated frames.
     ///
     /// # Safety

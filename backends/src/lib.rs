@@ -1,13 +1,32 @@
-//! Barrier sets and their Rust twins, with what generated code needs around it.
+//! Barrier sets for [`tollgate_barrier_ir`], and what their code needs around it on x86_64 and aarch64.
+//!
+//! - [`none`] and [`card`] are the sets. Each has a Rust twin, on the traits in [`host`], for host code.
+//! - [`ThreadContext`] and [`BumpRuntime`] give inline allocation and polls, with slow paths made by a [`Linker`].
+//! - [`CodeMap`] finds the references in a thread's generated frames.
 
 pub mod card;
 mod context;
+mod error;
 mod frames;
 pub mod host;
+mod jit;
+mod linker;
+#[cfg(feature = "listing")]
+pub mod listing;
 pub mod none;
+mod runtime;
 mod stack_maps;
+mod target;
+mod trampolines;
 
 pub use context::{BARRIER_WORDS, Helper, STUB_WORDS, ThreadContext};
-pub use frames::{Frame, Frames};
+pub use cranelift_jit;
+pub use cranelift_module;
+pub use error::Error;
+pub use frames::{Entry, Frame, Frames};
+pub use jit::{MachineCode, jit_module};
+pub use linker::{Linker, ModuleLinker};
+pub use runtime::BumpRuntime;
 pub use stack_maps::{CodeMap, StackRoot};
+pub use target::Target;
 pub use tollgate_barrier_ir as ir;

@@ -11,8 +11,10 @@
 //! Cards are read and cleaned only at safepoints, and none comes between a store and its mark. So the two need
 //! no fence, and either may come first.
 
+mod emit;
 mod host;
 
+pub use emit::{CARD_MARK, CardBarriers};
 pub use host::{CardTable, HostCardBarriers};
 
 /// A card covers `1 << CARD_SHIFT` bytes of heap.

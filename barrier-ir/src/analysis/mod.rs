@@ -1,0 +1,6 @@
+//! What the passes know about a function.
+
+pub(crate) mod flow;
+pub(crate) mod loops;
+pub(crate) mod references;
+pub(crate) mod ssa;

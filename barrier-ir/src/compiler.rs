@@ -1,0 +1,138 @@
+//! The pipeline.
+
+use cranelift_codegen::Context;
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::ir::{Function, UserExternalName, types};
+use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
+use cranelift_codegen::settings::{self, Configurable, OptLevel};
+use cranelift_frontend::FunctionBuilder;
+use target_lexicon::Architecture;
+
+use crate::emit::Session;
+use crate::{Address, Body, Compiled, ContextSource, Environment, Error, Kit, passes};
+
+/// Finds the functions that may be inlined, by the names that calls use.
+pub type Callees<'a> = &'a dyn Fn(&UserExternalName) -> Option<&'a Body>;
+
+/// Compiles functions for one target and one heap. Threads may share it.
+pub struct Compiler {
+    environment: Environment,
+    /// The embedder's settings.
+    optimising: OwnedTargetIsa,
+    /// The same with the optimiser off, so that barriers and safepoints come out as they were written.
+    literal: OwnedTargetIsa,
+}
+
+impl Compiler {
+    /// A compiler with the target and the settings of `isa`. Its `opt_level` governs our optimiser too.
+    pub fn new(isa: &dyn TargetIsa, environment: Environment) -> Result<Self, Error> {
+        let architecture = isa.triple().architecture;
+        if !matches!(architecture, Architecture::X86_64 | Architecture::Aarch64(_)) || isa.pointer_bits() != 64 {
+            return Err(Error::Target(format!("{architecture} is not supported: the targets are x86_64 and aarch64")));
+        }
+        if environment.context == ContextSource::PinnedRegister && !isa.flags().enable_pinned_reg() {
+            return Err(Error::Target("a context in the pinned register needs `enable_pinned_reg`".into()));
+        }
+        if matches!(environment.context, ContextSource::Fixed(Address::Context(_))) {
+            return Err(Error::Target("the address of the context cannot be in the context".into()));
+        }
+        let optimising = with_opt_level(isa, isa.flags().opt_level())?;
+        Ok(Self { environment, optimising, literal: with_opt_level(isa, OptLevel::None)? })
+    }
+
+    /// The environment that it compiles for.
+    pub fn environment(&self) -> &Environment {
+        &self.environment
+    }
+
+    /// The target that it compiles for.
+    pub fn isa(&self) -> &dyn TargetIsa {
+        &*self.optimising
+    }
+
+    /// A kit for the function that `builder` is about to build.
+    pub fn kit(&self, builder: &mut FunctionBuilder<'_>) -> Kit<'_> {
+        Kit::new(&self.environment, builder)
+    }
+
+    /// Compiles the finished function in `context`, which `kit` helped to build. The code is left in `context`.
+    pub fn compile(&self, context: &mut Context, kit: Kit<'_>) -> Result<Compiled, Error> {
+        let body = self.prepare(std::mem::replace(&mut context.func, Function::new()), kit)?;
+        self.compile_body(context, body, &|_| None)
+    }
+
+    /// The first half of [`compile`](Self::compile), for a front end that wants inlining: checks a finished function.
+    pub fn prepare(&self, func: Function, kit: Kit<'_>) -> Result<Body, Error> {
+        let marks = kit.finish()?;
+        if func.layout.entry_block().is_none() {
+            return Err(Error::Misuse { position: Default::default(), why: "the function has no blocks" });
+        }
+        if let ContextSource::Parameter(index) = self.environment.context
+            && func.signature.params.get(index).is_none_or(|param| param.value_type != types::I64)
+        {
+            return Err(Error::Misuse { position: Default::default(), why: "the function has no context parameter" });
+        }
+        if self.isa().flags().enable_verifier() {
+            cranelift_codegen::verify_function(&func, self.isa()).map_err(cranelift_codegen::CodegenError::from)?;
+        }
+        let mut body = Body::new(func, marks);
+        passes::simplify::remove_unreachable(&mut body);
+        passes::bases::run(&mut body)?;
+        if self.optimises() {
+            passes::tidy(&mut body, &self.environment);
+        }
+        body.weight = passes::inline::weight(&body);
+        Ok(body)
+    }
+
+    /// The second half of [`compile`](Self::compile). Small `callees` are inlined.
+    pub fn compile_body(&self, context: &mut Context, mut body: Body, callees: Callees<'_>) -> Result<Compiled, Error> {
+        let environment = &self.environment;
+        let total_store_order = self.isa().triple().architecture == Architecture::X86_64;
+        let session = &mut Session { environment, total_store_order, states: Default::default() };
+        context.clear();
+
+        if self.optimises() {
+            passes::optimise(&mut body, context, environment, callees)?;
+        }
+        passes::polls::run(&mut body, environment, self.optimises());
+        if self.optimises() {
+            passes::branch_order::run(&mut body);
+            passes::in_context(&mut body, context, |context| {
+                context.optimize(self.isa(), &mut ControlPlane::default())
+            })?;
+            passes::dead_code::run(&mut body, environment);
+        }
+        passes::origins::fill_gaps(&mut body);
+
+        passes::bulk::run(&mut body, session);
+        passes::lay_down::run(&mut body, session);
+        passes::elision::run(&mut body, environment);
+        if self.optimises() {
+            passes::loop_barriers::run(&mut body, session);
+        }
+        passes::expand::run(&mut body, session);
+        passes::safepoints::run(&mut body, environment.stack_maps);
+        passes::origins::mark_slow_paths(&mut body);
+
+        let Body { func, origins, records, .. } = body;
+        let base = func.params.base_srcloc();
+        context.func = func;
+        context.flowgraph();
+        let code = context.compile(&*self.literal, &mut ControlPlane::default()).map_err(|error| error.inner)?;
+        Ok(Compiled::new(code, base, origins, records))
+    }
+
+    fn optimises(&self) -> bool {
+        self.isa().flags().opt_level() != OptLevel::None
+    }
+}
+
+fn with_opt_level(isa: &dyn TargetIsa, level: OptLevel) -> Result<OwnedTargetIsa, Error> {
+    let mut flags = settings::builder();
+    let copied = isa.flags().iter().map(|setting| (setting.name, setting.value_string()));
+    for (name, value) in copied.chain([("opt_level", level.to_string())]) {
+        flags.set(name, &value).map_err(|error| Error::Target(error.to_string()))?;
+    }
+    Ok(isa::Builder::from_target_isa(isa).finish(settings::Flags::new(flags))?)
+}

@@ -1,0 +1,110 @@
+//! Reaching the runtime: the thread context, addresses, stubs and routines.
+
+use cranelift_codegen::ir::{
+    AbiParam, ExtFuncData, ExternalName, GlobalValueData, Inst, InstBuilder, MemFlagsData, Signature, Value, types,
+};
+use cranelift_codegen::isa::CallConv;
+
+use super::{Emitter, Values};
+use crate::node::Node;
+use crate::{Address, ContextSource, Stub};
+
+impl Emitter<'_> {
+    /// The thread context.
+    pub fn context(&mut self) -> Value {
+        match &self.environment.context {
+            ContextSource::PinnedRegister => self.ins().get_pinned_reg(types::I64),
+            ContextSource::Parameter(index) => self.body.func.dfg.block_params(self.body.entry())[*index],
+            ContextSource::Fixed(address) => self.address(address),
+        }
+    }
+
+    /// Reads the word `offset` bytes into the thread context.
+    pub fn load_context(&mut self, offset: i32) -> Value {
+        let context = self.context();
+        self.ins().load(types::I64, MemFlagsData::trusted(), context, offset)
+    }
+
+    /// Writes `value` to the thread context, `offset` bytes in.
+    pub fn store_context(&mut self, offset: i32, value: Value) {
+        let context = self.context();
+        self.ins().store(MemFlagsData::trusted(), value, context, offset);
+    }
+
+    /// The value of `address`.
+    pub fn address(&mut self, address: &Address) -> Value {
+        match address {
+            Address::Constant(address) => self.ins().iconst(types::I64, *address as i64),
+            Address::Context(offset) => self.load_context(*offset),
+            Address::Symbol(name) => {
+                let name = ExternalName::user(self.body.func.declare_imported_user_function(name.clone()));
+                let symbol = GlobalValueData::Symbol { name, offset: 0.into(), colocated: true, tls: false };
+                let symbol = self.body.func.create_global_value(symbol);
+                self.ins().symbol_value(types::I64, symbol)
+            }
+        }
+    }
+
+    /// Calls a stub that never reaches a safepoint, as a barrier's slow path must.
+    pub fn call_leaf_stub(&mut self, stub: &Stub) {
+        let call = self.call_stub(stub);
+        self.body.marks.nodes[call] = Some(Node::LeafCall);
+    }
+
+    /// Calls a stub that may collect. Only allocations and polls may do so.
+    pub fn call_safepoint_stub(&mut self, stub: &Stub) {
+        self.call_stub(stub);
+    }
+
+    /// Calls a C function that takes `arguments`, returns `results` `i64`s and never reaches a safepoint.
+    pub fn call_routine(&mut self, routine: &Address, arguments: &[Value], results: usize) -> Values {
+        // Where this is not the C convention, the two agree on integers in registers.
+        let convention = if cfg!(windows) { CallConv::WindowsFastcall } else { CallConv::SystemV };
+        let call = self.call(routine, convention, arguments, results);
+        self.body.marks.nodes[call] = Some(Node::LeafCall);
+        self.body.func.dfg.inst_results(call).into()
+    }
+
+    fn call_stub(&mut self, stub: &Stub) -> Inst {
+        let context = matches!(self.environment.context, ContextSource::Parameter(_)).then(|| self.context());
+        self.call(&stub.0, CallConv::PreserveAll, context.as_slice(), 0)
+    }
+
+    fn call(&mut self, callee: &Address, convention: CallConv, arguments: &[Value], results: usize) -> Inst {
+        let mut signature = Signature::new(convention);
+        signature.params.extend(arguments.iter().map(|&argument| AbiParam::new(self.value_type(argument))));
+        signature.returns.resize(results, AbiParam::new(types::I64));
+        let key = (callee.clone(), signature);
+        let known = self.state::<Imports>().0.iter().find(|import| import.0 == key).map(|import| import.1);
+        let import = known.unwrap_or_else(|| {
+            let import = self.import(callee, key.1.clone());
+            self.state::<Imports>().0.push((key, import));
+            import
+        });
+        match import {
+            Import::Direct(callee) => self.ins().call(callee, arguments),
+            Import::Indirect(signature) => {
+                let callee = self.address(callee);
+                self.ins().call_indirect(signature, callee, arguments)
+            }
+        }
+    }
+
+    fn import(&mut self, callee: &Address, signature: Signature) -> Import {
+        let func = &mut self.body.func;
+        let signature = func.import_signature(signature);
+        let Address::Symbol(name) = callee else { return Import::Indirect(signature) };
+        let name = ExternalName::user(func.declare_imported_user_function(name.clone()));
+        Import::Direct(func.import_function(ExtFuncData { name, signature, colocated: true, patchable: false }))
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Import {
+    Direct(cranelift_codegen::ir::FuncRef),
+    Indirect(cranelift_codegen::ir::SigRef),
+}
+
+/// The few functions that emitted code calls, each imported once.
+#[derive(Default)]
+struct Imports(Vec<((Address, Signature), Import)>);

@@ -1,0 +1,35 @@
+//! Why a function was refused.
+
+use cranelift_codegen::CodegenError;
+use cranelift_codegen::ir::SourceLoc;
+
+/// Why a function could not be compiled.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The front end asked for something that has no meaning, or that a collector could not survive.
+    #[error("{why}{}", at(*.position))]
+    Misuse {
+        /// The source location that the builder had at the time.
+        position: SourceLoc,
+        /// The rule that was broken.
+        why: &'static str,
+    },
+    /// The target or its settings cannot support the environment.
+    #[error("{0}")]
+    Target(String),
+    /// Cranelift refused the function.
+    #[error("Cranelift refused the function: {}", detail(.0))]
+    Codegen(#[from] CodegenError),
+}
+
+fn at(position: SourceLoc) -> String {
+    if position.is_default() { String::new() } else { format!(" (at source location {})", position.bits()) }
+}
+
+fn detail(error: &CodegenError) -> String {
+    match error {
+        CodegenError::Verifier(errors) => errors.to_string(),
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,167 @@
+//! Inlining. Cranelift copies the instructions; this pass chooses the calls, and copies our marks after them.
+
+use std::borrow::Cow;
+
+use cranelift_codegen::Context;
+use cranelift_codegen::inline::{Inline, InlineCommand};
+use cranelift_codegen::ir::{Block, ExternalName, FuncRef, Function, Inst, InstructionData, Opcode, Value};
+use rustc_hash::FxHashMap;
+
+use crate::analysis::loops::Loops;
+use crate::origin::Origin;
+use crate::{Body, Callees, Error, OriginId};
+
+/// How deep inlined calls may nest.
+const ROUNDS: usize = 6;
+/// The weight of a call or an allocation.
+const SAFEPOINT: usize = 6;
+/// A callee of this weight costs no more than the call.
+const TRIVIAL: usize = 12;
+/// The heaviest callee that is inlined, outside and inside a loop.
+const SMALL: usize = 60;
+const SMALL_IN_LOOP: usize = 220;
+/// What one function may gain from callees that are not trivial.
+const GROWTH: usize = 900;
+/// A function stops inlining at all when it has gained this many times its own weight, and `GROWTH` more.
+const GROWTH_FACTOR: usize = 4;
+/// How many copies of a function may be inlined within one another, beside the function itself.
+const RECURSION: usize = 1;
+
+/// Roughly the number of machine instructions. A function that would mean something else inside another, because
+/// it makes tail calls or asks about its frame, is too heavy for any budget.
+pub(crate) fn weight(body: &Body) -> usize {
+    let is_free = |inst: Inst| {
+        matches!(body.opcode(inst), Opcode::Iconst | Opcode::Jump | Opcode::Uextend | Opcode::Icmp)
+            || matches!(body.node(inst), Some(crate::node::Node::KeepAlive))
+    };
+    let cost = |inst: Inst| match body.opcode(inst) {
+        Opcode::ReturnCall | Opcode::ReturnCallIndirect => GROWTH,
+        Opcode::GetFramePointer | Opcode::GetReturnAddress | Opcode::GetStackPointer => GROWTH,
+        _ if body.is_safepoint(inst) => SAFEPOINT,
+        _ => usize::from(!is_free(inst)),
+    };
+    body.insts().into_iter().map(cost).sum()
+}
+
+/// Gives whether anything was inlined.
+pub(crate) fn run(body: &mut Body, context: &mut Context, callees: Callees<'_>) -> Result<bool, Error> {
+    let mut inliner =
+        Inliner { chosen: FxHashMap::default(), done: Vec::new(), ancestry: FxHashMap::default(), gained: 0 };
+    let mut changed = false;
+    for _ in 0..ROUNDS {
+        inliner.choose(body, callees);
+        if inliner.chosen.is_empty() {
+            break;
+        }
+        changed |= super::in_context(body, context, |context| context.inline(&mut inliner))?;
+        for site in std::mem::take(&mut inliner.done) {
+            inliner.copy_marks(body, site);
+        }
+    }
+    Ok(changed)
+}
+
+struct Site<'a> {
+    call: Inst,
+    callee: &'a Body,
+    /// The callee's blocks are copied in order, from this number on.
+    first_block: u32,
+}
+
+struct Inliner<'a> {
+    chosen: FxHashMap<Inst, &'a Body>,
+    done: Vec<Site<'a>>,
+    /// For each call that came in by inlining, the functions that it is inside.
+    ancestry: FxHashMap<Inst, Vec<&'a Body>>,
+    gained: usize,
+}
+
+impl<'a> Inliner<'a> {
+    fn choose(&mut self, body: &Body, callees: Callees<'a>) {
+        let mut calls: Vec<_> =
+            body.insts().into_iter().filter_map(|inst| Some((inst, callee(body, inst, callees)?))).collect();
+        if calls.is_empty() {
+            return;
+        }
+        let loops = Loops::find(body);
+        let depth = |inst: Inst| loops.nest.loop_level(body.block_of(inst)).level();
+        calls.sort_by_key(|&(inst, callee)| (std::cmp::Reverse(depth(inst)), callee.weight));
+        for (inst, callee) in calls {
+            let around = self.ancestry.get(&inst).into_iter().flatten();
+            let copies = around.filter(|&&outer| std::ptr::eq(outer, callee)).count();
+            let (heaviest, budget) = match callee.weight {
+                ..=TRIVIAL => (TRIVIAL, GROWTH + GROWTH_FACTOR * body.weight),
+                _ if body.func.is_effectively_cold(body.block_of(inst)) => continue,
+                _ => (if depth(inst) > 0 { SMALL_IN_LOOP } else { SMALL }, GROWTH),
+            };
+            if copies < RECURSION && callee.weight <= heaviest && self.gained + callee.weight <= budget {
+                self.gained += callee.weight.max(1);
+                self.chosen.insert(inst, callee);
+            }
+        }
+    }
+
+    fn copy_marks(&mut self, body: &mut Body, Site { call, callee, first_block }: Site<'a>) {
+        let mut ancestry = self.ancestry.remove(&call).unwrap_or_default();
+        ancestry.push(callee);
+        let mut origins = FxHashMap::default();
+        let call_origin = body.origin(call);
+        let (from, from_layout) = (&callee.func.dfg, &callee.func.layout);
+        for original in from_layout.blocks() {
+            let block = Block::from_u32(first_block + original.as_u32());
+            if from_layout.is_cold(original) || body.func.layout.is_cold(body.block_of(call)) {
+                body.func.layout.set_cold(block);
+            }
+            let mut values: Vec<(Value, Value)> = Vec::new();
+            if original != callee.entry() {
+                values.extend(
+                    from.block_params(original).iter().copied().zip(body.func.dfg.block_params(block).iter().copied()),
+                );
+            }
+            for (original, inst) in from_layout.block_insts(original).zip(body.block_insts(block)) {
+                let origin = nest(body, callee, callee.origin(original), call_origin, &mut origins);
+                body.set_origin(inst, origin);
+                body.marks.nodes[inst] = callee.node(original);
+                values.extend(
+                    from.inst_results(original).iter().copied().zip(body.func.dfg.inst_results(inst).iter().copied()),
+                );
+                if callee.is_collecting_call(original) {
+                    self.ancestry.insert(inst, ancestry.clone());
+                }
+            }
+            for (original, value) in values {
+                body.marks.sources[value] = callee.marks.sources[original];
+            }
+        }
+    }
+}
+
+/// The origin in `body` for the callee's `origin`. A prepared callee has nothing inlined in it.
+fn nest(
+    body: &mut Body,
+    callee: &Body,
+    origin: OriginId,
+    call: OriginId,
+    known: &mut FxHashMap<OriginId, OriginId>,
+) -> OriginId {
+    *known.entry(origin).or_insert_with(|| body.origins.intern(Origin { caller: Some(call), ..callee.origins[origin] }))
+}
+
+/// The function that `inst` calls, if it can be inlined there.
+fn callee<'a>(body: &Body, inst: Inst, callees: Callees<'a>) -> Option<&'a Body> {
+    let dfg = &body.func.dfg;
+    let InstructionData::Call { opcode: Opcode::Call, func_ref, .. } = dfg.insts[inst] else { return None };
+    let import = &dfg.ext_funcs[func_ref];
+    let ExternalName::User(name) = import.name else { return None };
+    let callee = callees(&body.func.params.user_named_funcs()[name])?;
+    let fits = callee.func.signature == dfg.signatures[import.signature] && !import.patchable;
+    (fits && body.is_collecting_call(inst)).then_some(callee)
+}
+
+impl Inline for Inliner<'_> {
+    fn inline(&mut self, caller: &Function, call: Inst, _: Opcode, _: FuncRef, _: &[Value]) -> InlineCommand<'_> {
+        let Some(callee) = self.chosen.remove(&call) else { return InlineCommand::KeepCall };
+        self.done.push(Site { call, callee, first_block: caller.dfg.num_blocks() as u32 });
+        InlineCommand::Inline { callee: Cow::Borrowed(&callee.func), visit_callee: false }
+    }
+}

@@ -1,0 +1,141 @@
+//! What slots are known to hold at one point.
+
+use cranelift_codegen::ir::Value;
+
+use super::writes::{Writes, classes_may_alias};
+use crate::{Access, Body, Environment, Location, Motion, Strength, Treatment};
+
+/// The most that is remembered, which keeps the walk linear.
+const KNOWN_SLOTS: usize = 32;
+const FRESH_OBJECTS: usize = 8;
+
+/// Whether an access may share its value with another. A weak slot can be cleared at any time, and a load that
+/// skips a barrier must not stand in for one that has it.
+pub(super) fn is_mergeable(access: &Access, environment: &Environment) -> bool {
+    let how = access.decorators;
+    !access.is_pinned(environment)
+        && !how.mismatched
+        && how.strength == Strength::Strong
+        && how.treatment == Treatment::Normal
+}
+
+#[derive(Clone, Copy)]
+struct Known {
+    access: Access,
+    bytes: u32,
+    value: Value,
+}
+
+/// An object that nothing but its own value can reach yet.
+#[derive(Clone, Copy)]
+struct Fresh {
+    object: Value,
+    /// A bit for each of its first bytes that is still zero.
+    zero_bytes: u128,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Memory {
+    known: Vec<Known>,
+    fresh: Vec<Fresh>,
+}
+
+fn byte_mask(access: &Access, bytes: u32) -> Option<u128> {
+    let offset = u32::try_from(access.slot.constant_offset()?).ok()?;
+    (offset + bytes <= u128::BITS && !access.operation.is_range()).then(|| ((1 << bytes) - 1) << offset)
+}
+
+impl Memory {
+    pub fn meet(mut self, other: &Self) -> Self {
+        self.known.retain(|known| other.value(&known.access) == Some(known.value));
+        self.fresh.retain_mut(|fresh| {
+            let twin = other.fresh.iter().find(|twin| twin.object == fresh.object);
+            twin.inspect(|twin| fresh.zero_bytes &= twin.zero_bytes).is_some()
+        });
+        self
+    }
+
+    /// What still holds on every way round a loop.
+    pub fn surviving(&self, writes: &Writes) -> Self {
+        Self {
+            known: self.known.iter().copied().filter(|known| !writes.may_change(&known.access)).collect(),
+            fresh: Vec::new(),
+        }
+    }
+
+    pub fn forget_mutable(&mut self) {
+        self.known.retain(|known| known.access.decorators.motion == Motion::Immutable);
+    }
+
+    pub fn allocated(&mut self, object: Value, header: Option<i64>) {
+        let is_set = |byte: &usize| header.is_none_or(|header| header.to_le_bytes()[*byte] != 0);
+        let set_bytes = (0..8).filter(is_set).fold(0, |mask, byte| mask | 1 << byte);
+        if self.fresh.len() == FRESH_OBJECTS {
+            self.fresh.remove(0);
+        }
+        self.fresh.push(Fresh { object, zero_bytes: !set_bytes });
+    }
+
+    /// `value` is used in a way that may give it another name.
+    pub fn escapes(&mut self, value: Value) {
+        self.fresh.retain(|fresh| fresh.object != value);
+    }
+
+    pub fn is_zero(&self, access: &Access, bytes: u32) -> bool {
+        let fresh = self.fresh.iter().find(|fresh| fresh.object == access.slot.base);
+        fresh.zip(byte_mask(access, bytes)).is_some_and(|(fresh, mask)| fresh.zero_bytes & mask == mask)
+    }
+
+    pub fn value(&self, access: &Access) -> Option<Value> {
+        let matches = |known: &&Known| known.access.slot.same_as(&access.slot) && known.access.kind == access.kind;
+        self.known.iter().find(matches).map(|known| known.value)
+    }
+
+    pub fn remember(&mut self, access: &Access, bytes: u32, value: Value) {
+        if self.known.len() == KNOWN_SLOTS {
+            self.known.remove(0);
+        }
+        self.known.push(Known { access: *access, bytes, value });
+    }
+
+    /// Forgets what `access` may overwrite, and remembers `stored` if it is given.
+    pub fn write(&mut self, body: &Body, access: &Access, bytes: u32, stored: Option<Value>) {
+        let base = access.slot.base;
+        let is_fresh = |object: Value| self.fresh.iter().any(|fresh| fresh.object == object);
+        let are_distinct = |other: Value| {
+            other != base
+                && (is_fresh(base) || is_fresh(other) || (body.is_allocation(base) && body.is_allocation(other)))
+        };
+        self.known.retain(|known| are_distinct(known.access.slot.base) || !may_overlap(known, access, bytes));
+        if let Some(fresh) = self.fresh.iter_mut().find(|fresh| fresh.object == base) {
+            fresh.zero_bytes &= !byte_mask(access, bytes).unwrap_or(u128::MAX);
+        }
+        if let Some(value) = stored {
+            self.remember(access, bytes, value);
+        }
+    }
+}
+
+fn may_overlap(known: &Known, write: &Access, bytes: u32) -> bool {
+    let (held, written) = (known.access.slot, write.slot);
+    let is_immutable = |access: &Access| access.decorators.motion == Motion::Immutable;
+    if is_immutable(&known.access) && !is_immutable(write) && held.base != written.base {
+        return false;
+    }
+    if write.decorators.mismatched {
+        return true;
+    }
+    let is_root = [held, written].map(|slot| slot.location() == Location::Root);
+    if is_root[0] != is_root[1] || !classes_may_alias(known.access.decorators.class, write.decorators.class) {
+        return false;
+    }
+    // Two holders are one object or do not overlap, so offsets tell. Two roots' addresses can be any distance apart.
+    let is_comparable = (!is_root[0] || held.base == written.base) && !write.operation.is_range();
+    match held.constant_offset().zip(written.constant_offset()) {
+        Some((held, written)) if is_comparable => {
+            let distance = i64::from(written) - i64::from(held);
+            -i64::from(bytes) < distance && distance < i64::from(known.bytes)
+        }
+        _ => true,
+    }
+}
