@@ -7,9 +7,9 @@ use cranelift_module::{FuncId, Module};
 use tollgate_barrier_ir::codegen::ir::{AbiParam, InstBuilder, MemFlagsData, Signature, Value, types};
 use tollgate_barrier_ir::codegen::isa::CallConv;
 use tollgate_barrier_ir::frontend::{FunctionBuilder, FunctionBuilderContext};
-use tollgate_barrier_ir::{Address, ContextSource};
+use tollgate_barrier_ir::{Address, ContextSource, isa_with};
 
-use crate::{Error, Helper, ThreadContext};
+use crate::{Error, Helper, MachineCode, ThreadContext};
 
 const WORD: AbiParam = AbiParam {
     value_type: types::I64,
@@ -128,6 +128,8 @@ fn define(
     let results = body(&mut builder, parameters);
     builder.ins().return_(&results);
     builder.finalize(module.target_config());
-    module.define_function(id, &mut context)?;
+    let isa = isa_with(module.isa(), &[("preserve_frame_pointers", "true"), ("opt_level", "none")])?;
+    context.compile(&*isa, &mut Default::default()).map_err(|error| tollgate_barrier_ir::Error::from(error.inner))?;
+    MachineCode::new(&context, id).define(module)?;
     Ok(id)
 }

@@ -36,8 +36,7 @@ impl Compiler {
         if matches!(environment.context, ContextSource::Fixed(Address::Context(_))) {
             return Err(Error::Target("the address of the context cannot be in the context".into()));
         }
-        let optimising = with_opt_level(isa, isa.flags().opt_level())?;
-        Ok(Self { environment, optimising, literal: with_opt_level(isa, OptLevel::None)? })
+        Ok(Self { environment, optimising: isa_with(isa, &[])?, literal: isa_with(isa, &[("opt_level", "none")])? })
     }
 
     /// The environment that it compiles for.
@@ -128,11 +127,11 @@ impl Compiler {
     }
 }
 
-fn with_opt_level(isa: &dyn TargetIsa, level: OptLevel) -> Result<OwnedTargetIsa, Error> {
+/// `isa` again, with some of Cranelift's shared settings changed.
+pub fn isa_with(isa: &dyn TargetIsa, changes: &[(&str, &str)]) -> Result<OwnedTargetIsa, Error> {
     let mut flags = settings::builder();
-    let copied = isa.flags().iter().map(|setting| (setting.name, setting.value_string()));
-    for (name, value) in copied.chain([("opt_level", level.to_string())]) {
-        flags.set(name, &value).map_err(|error| Error::Target(error.to_string()))?;
-    }
+    let mut set = |name, value: &str| flags.set(name, value).map_err(|error| Error::Target(error.to_string()));
+    isa.flags().iter().try_for_each(|setting| set(setting.name, &setting.value_string()))?;
+    changes.iter().try_for_each(|(name, value)| set(name, value))?;
     Ok(isa::Builder::from_target_isa(isa).finish(settings::Flags::new(flags))?)
 }

@@ -29,7 +29,7 @@ pub use barrier::{Barrier, BarrierKind, BarrierRecord, Fact, Fate, LoopMotion, R
 pub use barrier_set::BarrierSet;
 pub use body::Body;
 pub use compiled::{Compiled, Span, StackMap};
-pub use compiler::{Callees, Compiler};
+pub use compiler::{Callees, Compiler, isa_with};
 pub use cranelift_codegen as codegen;
 pub use cranelift_frontend as frontend;
 pub use decorators::{AliasClass, Decorators, Location, Motion, Ordering, Strength, Treatment};
