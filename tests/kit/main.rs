@@ -1,0 +1,10 @@
+//! The library as a front end uses it, with none of our runtime or language.
+
+mod decorators;
+mod elision;
+mod front_end;
+mod hierarchy;
+mod misuse;
+mod moving_heap;
+mod optimiser;
+mod safepoints;
