@@ -1,10 +1,13 @@
 //! Tollgate's sample language: a small, statically typed language that drives every kind of heap access.
 //!
-//! [`check()`] turns a [`Source`] into a typed [`tree::Program`].
+//! [`check()`] turns a [`Source`] into a typed [`tree::Program`], and a [`machine::Machine`] runs that with one of
+//! the [`ENGINES`].
 
 mod check;
 mod error;
+mod interp;
 pub mod limits;
+pub mod machine;
 mod source;
 mod syntax;
 pub mod tree;
@@ -12,3 +15,6 @@ pub mod tree;
 pub use check::check;
 pub use error::CompileError;
 pub use source::{Location, Pos, Source};
+
+/// The engines. The first is the default.
+pub const ENGINES: &[machine::EngineKind] = &[machine::EngineKind { name: "interp", compile: interp::compile }];

@@ -11,6 +11,12 @@ pub const MAX_SOURCE_BYTES: usize = 16 << 20;
 /// function's body to a leaf passes more statements and expressions than this.
 pub const MAX_NESTING: u32 = 1_000;
 
+/// Calls may nest at least this deep, unless their frames would take more than [`MAX_STACK_BYTES`].
+pub const CALL_DEPTH: usize = 10_000;
+
+/// The most memory that the frames of one thread may take.
+pub const MAX_STACK_BYTES: usize = 1 << 30;
+
 /// The stack that a recursive walk of the tree may use for each level of nesting.
 const STACK_BYTES_PER_LEVEL: usize = 32 << 10;
 

@@ -1,0 +1,75 @@
+//! What every engine shares at run time: the heap, globals, output, threads and traps.
+
+mod engine;
+mod layout;
+mod output;
+mod run;
+mod stop;
+mod threads;
+
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Instant;
+
+pub use engine::{Argument, Engine, EngineKind};
+pub use layout::{Cell, Layout};
+pub use output::{Line, Output, Stream};
+pub use run::{Run, Timings};
+pub use stop::{RunError, Trap, TrapKind};
+use tollgate_runtime::{Heap, HeapConfig};
+
+use self::stop::Ending;
+use self::threads::Threads;
+use crate::tree::Program;
+
+/// A program and all of its state.
+///
+/// From when an engine first sees it, it stays at one address for as long as any of the program's threads lives.
+pub struct Machine {
+    /// First, so that code goes before the heap and the cells that it refers to.
+    engine: OnceLock<Box<dyn Engine>>,
+    this: Weak<Self>,
+    program: Arc<Program>,
+    heap: Heap,
+    layout: Layout,
+    output: Output,
+    threads: Threads,
+    ending: Ending,
+    epoch: Instant,
+}
+
+impl Machine {
+    /// Makes a heap for `program` and defines its types there. Nothing runs yet.
+    ///
+    /// # Errors
+    /// If the heap cannot be made, or cannot hold the program's types.
+    pub fn new(program: Arc<Program>, config: &HeapConfig, output: Output) -> Result<Self, RunError> {
+        let heap = Heap::new(config)?;
+        let layout = Layout::new(&program, &heap)?;
+        let (engine, this, threads, ending) = Default::default();
+        Ok(Self { engine, this, program, heap, layout, output, threads, ending, epoch: Instant::now() })
+    }
+
+    /// The program.
+    pub fn program(&self) -> &Program {
+        &self.program
+    }
+
+    /// The heap.
+    pub fn heap(&self) -> &Heap {
+        &self.heap
+    }
+
+    /// Where the program's fields, elements, globals and literals are.
+    pub fn layout(&self) -> &Layout {
+        &self.layout
+    }
+
+    /// The built-in `now`.
+    pub fn now(&self) -> i64 {
+        self.epoch.elapsed().as_nanos() as i64
+    }
+
+    fn engine(&self) -> &dyn Engine {
+        self.engine.get().expect("the program is running").as_ref()
+    }
+}

@@ -1,0 +1,87 @@
+//! `tollgate run`.
+
+use std::fs::File;
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde_json::json;
+use tollgate_lang::ENGINES;
+use tollgate_lang::machine::{EngineKind, Machine, Output, Run};
+use tollgate_runtime::HeapConfig;
+
+use crate::options::HeapOptions;
+use crate::{Failure, load};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The program's source
+    file: PathBuf,
+    /// The integers that `main` takes
+    #[arg(value_name = "ARG", allow_negative_numbers = true)]
+    arguments: Vec<i64>,
+    #[command(flatten)]
+    heap: HeapOptions,
+    /// What runs the program
+    #[arg(long, default_value = ENGINES[0].name, value_parser = engine_parser())]
+    engine: EngineKind,
+    /// Collect as often as is practical
+    #[arg(long)]
+    stress: bool,
+    /// Check the heap at each phase of each collection
+    #[arg(long)]
+    verify: bool,
+    /// Call `main` this many times; globals persist
+    #[arg(long, value_name = "N", default_value = "1")]
+    repeat: NonZeroUsize,
+    /// Write timings and the collector's counts to this file, as JSON
+    #[arg(long, value_name = "FILE")]
+    stats: Option<PathBuf>,
+}
+
+fn engine_parser() -> impl TypedValueParser<Value = EngineKind> {
+    PossibleValuesParser::new(ENGINES.iter().map(|engine| engine.name))
+        .map(|name| *ENGINES.iter().find(|engine| engine.name == name).expect("the name came from this list"))
+}
+
+pub fn run(options: &Options) -> Result<(), Failure> {
+    let start = Instant::now();
+    let program = Arc::new(load(&options.file)?);
+    let check = start.elapsed();
+    let config = HeapConfig { stress: options.stress, verify: options.verify, ..options.heap.config() };
+    let machine = Machine::new(program, &config, Output::standard())?;
+    let stats = match &options.stats {
+        Some(path) => Some((path, File::create(path).map_err(|cause| Failure::Unwritable(path.clone(), cause))?)),
+        None => None,
+    };
+
+    let run = machine.run(&options.engine, &options.arguments, options.repeat.get());
+    let written = stats.map_or(Ok(()), |(path, mut file)| {
+        let text = format!("{:#}\n", statistics(check, &run));
+        file.write_all(text.as_bytes()).map_err(|cause| Failure::Unwritable(path.clone(), cause))
+    });
+    // The process is about to exit, which frees a heap sooner than its destructor does.
+    std::mem::forget(run.machine);
+    run.result?;
+    written
+}
+
+fn statistics(check: Duration, Run { machine, timings, .. }: &Run) -> serde_json::Value {
+    let ms = |time: Duration| time.as_nanos() as f64 / 1e6;
+    let heap = machine.heap().stats();
+    json!({
+        "check_ms": ms(check),
+        "compile_ms": ms(check + timings.compile),
+        "init_ms": ms(timings.init),
+        "run_ms": timings.mains.iter().copied().map(ms).collect::<Vec<_>>(),
+        "collections": heap.collections,
+        "full_collections": heap.full_collections,
+        "objects_moved": heap.objects_moved,
+        "max_pause_ms": ms(heap.max_pause),
+        "total_pause_ms": ms(heap.total_pause),
+        "stall_ms": ms(heap.stall),
+    })
+}
