@@ -11,9 +11,9 @@ use crate::{HeapError, Mutator, OutOfMemory};
 /// Makes a collector. One that has threads of its own gives them the `Arc`, and joins them when it is dropped.
 type Create = fn(Arc<Shared>) -> Result<Box<dyn Collector>, HeapError>;
 
-const COLLECTORS: &[(&str, Create)] = &[("none", crate::none::create)];
+const COLLECTORS: &[(&str, Create)] = &[("none", crate::none::create), ("card", crate::card::create)];
 
-pub(crate) const DEFAULT: &str = "none";
+pub(crate) const DEFAULT: &str = "card";
 
 /// The names that [`HeapConfig::collector`](crate::HeapConfig::collector) may have.
 pub fn collector_names() -> impl Iterator<Item = &'static str> {

@@ -2,12 +2,14 @@
 
 use std::hash::BuildHasher;
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use hashbrown::HashTable;
 use parking_lot::Mutex;
 use rustc_hash::FxBuildHasher;
 use tollgate_backends::host::{ObjectRef, Slot};
 
+use crate::threads::World;
 use crate::{Decorators, Ref, Word};
 
 struct Entry {
@@ -55,5 +57,46 @@ impl InternTable {
             entries.young.push((hash, string.object()));
         }
         string
+    }
+}
+
+impl Entry {
+    fn string(&self) -> ObjectRef {
+        Word(self.string.load(Relaxed)).object().expect("an entry is never null")
+    }
+
+    fn set_string(&self, string: ObjectRef) {
+        self.string.store(Word::from(string).0, Relaxed);
+    }
+}
+
+impl World<'_> {
+    /// Asks where each young interned string is now, and whether it is still young. One that is nowhere is forgotten.
+    /// No new address is another young string's old one.
+    pub fn sweep_young_interned(&self, mut fate: impl FnMut(ObjectRef) -> Option<(ObjectRef, bool)>) {
+        let Entries { all, young } = &mut *self.shared.interned.0.lock();
+        young.retain_mut(|(hash, string)| {
+            let Ok(entry) = all.find_entry(*hash, |entry| entry.string() == *string) else {
+                unreachable!("a young string is in the table")
+            };
+            let Some((new, still_young)) = fate(*string) else {
+                entry.remove();
+                return false;
+            };
+            entry.get().set_string(new);
+            *string = new;
+            still_young
+        });
+    }
+
+    /// Asks where each interned string is now, after a collection that left none young. One that is nowhere is forgotten.
+    pub fn sweep_interned(&self, mut fate: impl FnMut(ObjectRef) -> Option<ObjectRef>) {
+        let Entries { all, young } = &mut *self.shared.interned.0.lock();
+        young.clear();
+        all.retain(|entry| fate(entry.string()).map(|new| entry.set_string(new)).is_some());
+    }
+
+    pub fn for_each_interned(&self, visit: impl FnMut(ObjectRef)) {
+        self.shared.interned.0.lock().all.iter().map(Entry::string).for_each(visit);
     }
 }

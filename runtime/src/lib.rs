@@ -25,9 +25,11 @@
 //! What a program can get wrong (an index, the heap's size) is an error value. What only its implementation can get
 //! wrong (a field of another type, an object of another heap) panics.
 
+mod card;
 mod collector;
 mod config;
 mod error;
+mod generational;
 mod heap;
 mod intern;
 mod memory;
@@ -37,6 +39,7 @@ mod object;
 mod roots;
 mod stats;
 mod threads;
+mod trace;
 
 pub use collector::collector_names;
 pub use config::{HeapConfig, RefWidth};

@@ -1,12 +1,15 @@
 //! Strong references from outside the heap.
 
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+use tollgate_backends::host::ObjectRef;
 
 use crate::heap::Shared;
-use crate::{Decorators, Mutator, Place, Ref};
+use crate::threads::World;
+use crate::{Decorators, Mutator, Place, Ref, Word};
 
 /// Root cells at fixed addresses, which any thread of the heap may use. They are roots until the last clone is dropped.
 #[derive(Clone, Debug)]
@@ -63,3 +66,32 @@ impl Handle {
 /// The cells of every [`Globals`] of a heap.
 #[derive(Default)]
 pub(crate) struct RootTables(Mutex<Vec<Weak<[AtomicU64]>>>);
+
+impl World<'_> {
+    /// Replaces the object in each strong root by what `visit` gives for it: frames, locals, globals and handles.
+    /// Gives the number of roots, null ones included.
+    pub fn visit_roots(&self, mut visit: impl FnMut(ObjectRef) -> ObjectRef) -> usize {
+        let mut count = 0;
+        let mut visit_word = |word: &mut Word| {
+            count += 1;
+            *word = word.object().map(&mut visit).into();
+        };
+        for thread in self.threads() {
+            // SAFETY: the world is stopped, so each thread is in host code and only this one looks at it.
+            unsafe {
+                self.shared.code_map.visit_roots(&thread.context, |root| visit_word(root.word));
+                thread.with_locals(|locals| locals.iter_mut().for_each(&mut visit_word));
+            }
+        }
+        self.shared.root_tables.0.lock().retain(|table| {
+            let Some(cells) = table.upgrade() else { return false };
+            for cell in cells.iter() {
+                let mut word = Word(cell.load(Relaxed));
+                visit_word(&mut word);
+                cell.store(word.0, Relaxed);
+            }
+            true
+        });
+        count
+    }
+}

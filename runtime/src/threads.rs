@@ -107,6 +107,21 @@ impl Shared {
         self.stop(state)
     }
 
+    /// Stops the world from a running thread, which runs again before any other pause. If another pause is under way,
+    /// this waits for its end and gives nothing: that one may have done the job.
+    ///
+    /// # Safety
+    /// The caller is running, and holds references only in its roots.
+    pub unsafe fn try_stop_world(&self) -> Option<World<'_>> {
+        let mut state = self.threads.state.lock();
+        if self.threads.park_if_stopping(&mut state) {
+            return None;
+        }
+        state.running -= 1;
+        state.parked += 1;
+        Some(self.stop(state))
+    }
+
     fn stop(&self, mut state: MutexGuard<'_, State>) -> World<'_> {
         let started = Instant::now();
         state.stopping = true;

@@ -24,7 +24,7 @@ const SHIFTED_REACH: usize = HeapConfig::MAX_NARROW_LIMIT;
 
 /// The heap's addresses. A few words past the last object can be read, so that copies may round their size up.
 pub(crate) struct Arena {
-    _mapping: Mapping,
+    mapping: Mapping,
     range: Range<usize>,
     pub encoding: Encoding,
 }
@@ -36,7 +36,7 @@ impl Arena {
             // A based reference of zero is null, so the base lies a region below the heap.
             bytes = bytes.min(SHIFTED_REACH - REGION_BYTES);
         }
-        let card_bytes = bytes >> CARD_SHIFT;
+        let card_bytes = (bytes >> CARD_SHIFT) + 1;
         let mapping = map_low(config.lowest_address, card_bytes + HUGE_PAGE + bytes + REGION_BYTES)?;
         let start = (mapping.start() + card_bytes).next_multiple_of(HUGE_PAGE);
         mapping.use_huge_pages(start);
@@ -48,7 +48,12 @@ impl Arena {
             end if end <= SHIFTED_REACH => Encoding::Narrow { base: 0, shift },
             _ => Encoding::Narrow { base: start - REGION_BYTES, shift },
         };
-        Ok(Self { _mapping: mapping, range: start..start + bytes, encoding })
+        Ok(Self { mapping, range: start..start + bytes, encoding })
+    }
+
+    /// Zeroed memory for the card table, which starts a page.
+    pub fn cards(&self) -> usize {
+        self.mapping.start()
     }
 
     /// Where objects may be.

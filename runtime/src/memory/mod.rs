@@ -1,10 +1,14 @@
 //! Address space: the heap's own, and that of the tables beside it.
 
 mod arena;
+mod bitmap;
 mod mapping;
+mod table;
 
 pub(crate) use arena::Arena;
+pub(crate) use bitmap::{BLOCK_BYTES, Bitmap, BlockTable, addresses_in, bit_index};
 pub(crate) use mapping::Mapping;
+pub(crate) use table::Table;
 
 /// The heap is a whole number of regions of `1 << REGION_SHIFT` bytes, each aligned to its size.
 pub(crate) const REGION_SHIFT: u32 = 16;

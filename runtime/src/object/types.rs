@@ -54,6 +54,11 @@ impl Shape {
         self.refs_offset as usize..self.refs_offset as usize + count * ref_bytes
     }
 
+    #[inline(always)]
+    pub fn has_weak_fields(&self) -> bool {
+        self.weak_fields != 0
+    }
+
     /// The offsets that the weak references cover.
     #[inline(always)]
     pub fn weak(&self, ref_bytes: usize) -> Range<usize> {

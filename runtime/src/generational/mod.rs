@@ -1,0 +1,21 @@
+//! A heap of regions with a young space, for collectors whose barrier marks cards.
+//!
+//! A young region holds objects end to end, up to a zero word. In old regions a bitmap says where objects start, so
+//! there are no fillers, dead objects need no sweeping, and an object may span regions.
+
+mod card_scan;
+mod compact;
+mod mark;
+mod pacing;
+mod regions;
+mod scavenge;
+mod space;
+mod verify;
+mod young;
+
+pub(crate) use compact::Compactor;
+pub(crate) use pacing::{Kind, Pacing};
+pub(crate) use regions::Regions;
+pub(crate) use space::Space;
+pub(crate) use verify::Verifier;
+pub(crate) use young::{Claim, YoungSpace};

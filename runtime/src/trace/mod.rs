@@ -1,0 +1,36 @@
+//! What every tracing loop needs: references at a known width, and a work list of bounded size.
+
+mod backlog;
+mod refs;
+
+pub(crate) use backlog::{Backlog, CHUNK_BYTES, ObjectSet, STACK_LIMIT};
+pub(crate) use refs::{Direct, Refs, Shifted, Wide, slots, with_refs};
+
+/// Starts to fetch the cache line of `address`, which may be any number.
+#[inline(always)]
+pub(crate) fn prefetch(address: usize) {
+    // SAFETY: a prefetch has no effect that a program can see, and never faults.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::without_provenance(address));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}
+
+/// Runs `action`, compiled for the processor's bit-counting instructions. Only what is inlined into it gains.
+#[inline(always)]
+pub(crate) fn with_bit_instructions<R>(action: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    {
+        #[target_feature(enable = "popcnt,bmi1,bmi2")]
+        fn run<R>(action: impl FnOnce() -> R) -> R {
+            action()
+        }
+        if is_x86_feature_detected!("popcnt") && is_x86_feature_detected!("bmi1") && is_x86_feature_detected!("bmi2") {
+            // SAFETY: the features are there.
+            return unsafe { run(action) };
+        }
+    }
+    action()
+}

@@ -1,0 +1,53 @@
+//! Verification ends the process, so each test runs itself again as a child that breaks its heap.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
+
+use tollgate_backends::host::Slot;
+use tollgate_backends::ir::Ordering;
+use tollgate_runtime::{FieldKind, Heap, Word};
+
+use crate::{ENCODINGS, MB, config};
+
+const IN_CHILD: &str = "TOLLGATE_TEST_BREAKS_ITS_HEAP";
+
+/// In a child, calls `damage` with a slot of an old object and a young object, and collects.
+fn assert_caught(test: &str, message: &str, damage: impl FnOnce(&Heap, Slot, Word)) {
+    if std::env::var_os(IN_CHILD).is_some() {
+        let heap = Heap::new(&config("card", MB, ENCODINGS[0])).unwrap();
+        let (node, mut mutator) = (heap.define_struct(&[FieldKind::Ref, FieldKind::I64]).unwrap(), heap.attach());
+        let old = mutator.new_struct(&node).unwrap().root();
+        mutator.collect();
+        let young = mutator.new_struct(&node).unwrap().word();
+        damage(&heap, Slot::field(mutator.get(old).unwrap().word().object().unwrap(), node.field(0).offset()), young);
+        return mutator.collect();
+    }
+    let mut child = Command::new(std::env::current_exe().unwrap());
+    let output = child.args(["--exact", test, "--nocapture"]).env(IN_CHILD, "1").output().unwrap();
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.signal().is_some() && errors.contains(message), "{}: {errors}", output.status);
+}
+
+#[test]
+fn catches_a_store_without_its_barrier() {
+    assert_caught("verify::catches_a_store_without_its_barrier", "missed its barrier", |heap, slot, young| {
+        // SAFETY: the slot is live. The collector stops before it relies on the missing card.
+        unsafe { heap.encoding().store(slot, young, Ordering::Unordered) }
+    });
+}
+
+#[test]
+fn catches_a_pointer_into_an_object() {
+    assert_caught("verify::catches_a_pointer_into_an_object", "not an object", |heap, slot, young| {
+        // SAFETY: the slot is live. The collector stops before it follows the pointer.
+        unsafe { heap.encoding().store(slot, Word(young.0 + 8), Ordering::Unordered) }
+    });
+}
+
+#[test]
+fn catches_a_bad_header() {
+    assert_caught("verify::catches_a_bad_header", "bad header", |_, _, young| {
+        // SAFETY: the word is live. The collector stops before it trusts the header.
+        unsafe { young.object().unwrap().pointer::<u64>(0).write(0x7777_7700) }
+    });
+}
