@@ -1,5 +1,6 @@
 //! The `tollgate` command.
 
+mod disasm;
 mod options;
 mod run;
 
@@ -18,6 +19,8 @@ use tollgate_lang::{CompileError, Source};
 enum Command {
     /// Run a program
     Run(run::Options),
+    /// Show a program's machine code and its barriers
+    Disasm(disasm::Options),
     /// Check a program without running it
     Check {
         /// The program's source
@@ -34,11 +37,14 @@ enum Failure {
     Run(#[from] RunError),
     #[error("error: cannot write {}: {}", .0.display(), .1)]
     Unwritable(PathBuf, io::Error),
+    #[error("error: the program has no function or initialised global called {0:?}")]
+    NoSuchFunction(String),
 }
 
 fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(options) => run::run(&options),
+        Command::Disasm(options) => disasm::disasm(&options),
         Command::Check { file } => load(&file).map(drop),
     };
     let Err(failure) = result else { return ExitCode::SUCCESS };

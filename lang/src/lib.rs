@@ -6,6 +6,7 @@
 mod check;
 mod error;
 mod interp;
+pub mod jit;
 pub mod limits;
 pub mod machine;
 mod source;
@@ -17,4 +18,5 @@ pub use error::CompileError;
 pub use source::{Location, Pos, Source};
 
 /// The engines. The first is the default.
-pub const ENGINES: &[machine::EngineKind] = &[machine::EngineKind { name: "interp", compile: interp::compile }];
+pub const ENGINES: &[machine::EngineKind] =
+    &[jit::ENGINE, machine::EngineKind { name: "interp", compile: interp::compile }];

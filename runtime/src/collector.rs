@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use tollgate_backends::ThreadContext;
 use tollgate_backends::host::{HostBarrierSet, ObjectRef};
+use tollgate_backends::ir::BarrierSet;
+use tollgate_backends::{Linker, ThreadContext};
 
 use crate::heap::Shared;
 use crate::{HeapError, Mutator, OutOfMemory};
@@ -36,6 +37,9 @@ pub(crate) struct Grant {
 pub(crate) trait Collector: Send + Sync {
     /// The barriers that host code runs.
     fn host_barriers(&self) -> &dyn HostBarrierSet;
+
+    /// The barriers that generated code runs.
+    fn barrier_set(&self, linker: &mut dyn Linker) -> Result<Box<dyn BarrierSet>, tollgate_backends::Error>;
 
     /// Finds `bytes` bytes that the thread's buffer could not give, and may give it a new buffer. It may collect.
     fn allocate(&self, mutator: &mut Mutator, bytes: usize) -> Result<Grant, OutOfMemory>;

@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tollgate_backends::CodeMap;
+use tollgate_backends::ir::BarrierSet;
+use tollgate_backends::{CodeMap, Linker};
 
 use crate::collector::{self, Collector};
 use crate::intern::InternTable;
@@ -13,7 +14,8 @@ use crate::object::Types;
 use crate::roots::RootTables;
 use crate::threads::Threads;
 use crate::{
-    ArrayType, Encoding, FieldKind, Globals, HeapConfig, HeapError, HeapStats, Mutator, StructType, TypeError,
+    ArrayType, Encoding, FieldKind, Globals, HeapConfig, HeapError, HeapStats, Mutator, StringLayout, StructType,
+    TypeError,
 };
 
 /// All of a heap but its collector.
@@ -77,9 +79,14 @@ impl Heap {
         self.shared.types.define_array(element)
     }
 
-    /// The offset in a string of the reference to its bytes, which are laid out as an array and never change.
-    pub fn string_bytes_offset(&self) -> usize {
-        self.shared.types.string_bytes_offset()
+    /// How strings are laid out, for generated code.
+    pub fn string_layout(&self) -> StringLayout {
+        StringLayout::new(self.encoding())
+    }
+
+    /// The barrier set that code for this heap must be compiled with.
+    pub fn barrier_set(&self, linker: &mut dyn Linker) -> Result<Box<dyn BarrierSet>, tollgate_backends::Error> {
+        self.collector.barrier_set(linker)
     }
 
     /// Makes `count` root cells, all null.

@@ -46,7 +46,7 @@ pub use config::{HeapConfig, RefWidth};
 pub use error::{HeapError, OutOfBounds, OutOfMemory, TypeError};
 pub use heap::Heap;
 pub use mutator::{Local, Mutator, Place, Ref};
-pub use object::{ArrayType, Field, FieldKind, StructType, TypeId};
+pub use object::{ArrayType, Field, FieldKind, StringLayout, StructType, TypeId};
 pub use roots::{Globals, Handle};
 pub use stats::HeapStats;
 pub use tollgate_backends::host::{Encoding, Word};

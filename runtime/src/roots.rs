@@ -31,9 +31,9 @@ impl Globals {
         Self { heap: Arc::downgrade(heap), cells }
     }
 
-    /// The address of a cell, for generated code. It holds an uncompressed 64-bit reference, or zero.
-    pub fn address(&self, index: usize) -> usize {
-        self.cells[index].as_ptr().expose_provenance()
+    /// The address of the first cell, for generated code. Each is 64 bits, and holds an uncompressed reference or zero.
+    pub fn base_address(&self) -> usize {
+        self.cells.as_ptr().expose_provenance()
     }
 
     /// A cell, for host code.

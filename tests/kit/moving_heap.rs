@@ -150,10 +150,8 @@ impl Machine {
         let code = self.module.get_finalized_function(id);
         self.heap.code.insert(code.addr(), compiled.stack_maps);
         // SAFETY: this is an entry trampoline.
-        Callable {
-            entry: unsafe { std::mem::transmute::<*const u8, Entry>(self.module.get_finalized_function(entry)) },
-            code,
-        }
+        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(self.module.get_finalized_function(entry)) };
+        Callable { entry, code }
     }
 
     pub fn run<const N: usize>(

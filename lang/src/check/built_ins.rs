@@ -43,7 +43,10 @@ impl<'a> Body<'a, '_> {
             "to_str" => (Str, ExprKind::ToStr(self.one(call, I64)?)),
             "byte" => (I64, ExprKind::Byte(self.two(call, Str, I64)?)),
             "str_eq" => (Bool, ExprKind::StrEq(self.two(call, Str, Str)?)),
-            "intern" => (Str, ExprKind::Intern(self.one(call, Str)?)),
+            "intern" => {
+                self.items.program.observes_reachability = true;
+                (Str, ExprKind::Intern(self.one(call, Str)?))
+            }
             "join" => (Void, ExprKind::Join(self.one(call, I64)?)),
             "sqrt" => (F64, ExprKind::Sqrt(self.one(call, F64)?)),
             "assert" => (Void, ExprKind::Assert(self.one(call, Bool)?)),

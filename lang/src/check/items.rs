@@ -33,7 +33,17 @@ pub struct Items<'a> {
 pub fn check<'a>(written: &'a [ast::Item<'a>], source: &Source) -> Result<Program> {
     let (structs, fields, arrays, globals, functions, literals) = Default::default();
     let main = FunctionId::new(0);
-    let program = Program { source: source.clone(), structs, fields, arrays, globals, functions, literals, main };
+    let program = Program {
+        source: source.clone(),
+        structs,
+        fields,
+        arrays,
+        globals,
+        functions,
+        literals,
+        main,
+        observes_reachability: false,
+    };
     let (names, fields, arrays, literals) = Default::default();
     let mut items = Items { program, names, fields, arrays, literals };
     written.iter().try_for_each(|item| items.name(item))?;
@@ -46,6 +56,8 @@ pub fn check<'a>(written: &'a [ast::Item<'a>], source: &Source) -> Result<Progra
     let main = &items.program.functions[id];
     require!(main.result == Type::Void, main.pos, "`main` must not have a result");
     require!(main.parameters().all(|(_, ty)| ty == Type::I64), main.pos, "the parameters of `main` must be i64");
+    items.program.observes_reachability |=
+        items.program.fields.values().any(|field| field.mode == crate::tree::Mode::Weak);
     Ok(Program { main: id, ..items.program })
 }
 

@@ -68,14 +68,6 @@ impl Layout {
         Cell::Root(literal.index())
     }
 
-    /// The address of a cell, for generated code.
-    pub fn address(&self, cell: Cell) -> usize {
-        match cell {
-            Cell::Scalar(index) => self.scalars[index].as_ptr().expose_provenance(),
-            Cell::Root(index) => self.roots.address(index),
-        }
-    }
-
     pub(super) fn intern_literals(&self, program: &Program, mutator: &mut Mutator) -> Result<(), OutOfMemory> {
         for (literal, text) in program.literals.iter() {
             mutator.new_string(text.as_bytes())?.intern().root();

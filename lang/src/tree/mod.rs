@@ -102,6 +102,8 @@ pub struct Program {
     pub literals: PrimaryMap<LiteralId, String>,
     /// The function `main`.
     pub main: FunctionId,
+    /// Whether it can tell that an object has died: it has a weak field, or it interns.
+    pub observes_reachability: bool,
 }
 
 impl Program {

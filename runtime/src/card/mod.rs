@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tollgate_backends::card::HostCardBarriers;
+use tollgate_backends::Linker;
+use tollgate_backends::card::{CardBarriers, HostCardBarriers};
 use tollgate_backends::host::{HostBarrierSet, ObjectRef};
+use tollgate_backends::ir::BarrierSet;
 
 use crate::collector::{Collector, Grant};
 use crate::generational::{Claim, Compactor, Kind, Pacing, Regions, Space, Verifier, YoungSpace};
@@ -48,6 +50,10 @@ pub(crate) fn create(shared: Arc<Shared>) -> Result<Box<dyn Collector>, HeapErro
 impl Collector for CardCollector {
     fn host_barriers(&self) -> &dyn HostBarrierSet {
         &self.barriers
+    }
+
+    fn barrier_set(&self, linker: &mut dyn Linker) -> Result<Box<dyn BarrierSet>, tollgate_backends::Error> {
+        Ok(Box::new(CardBarriers::new(linker, self.barriers.cards)))
     }
 
     fn allocate(&self, mutator: &mut Mutator, bytes: usize) -> Result<Grant, OutOfMemory> {

@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use tollgate_backends::Linker;
 use tollgate_backends::host::HostBarrierSet;
-use tollgate_backends::none::HostNoBarriers;
+use tollgate_backends::ir::BarrierSet;
+use tollgate_backends::none::{HostNoBarriers, NoBarriers};
 
 use crate::collector::{Collector, Grant};
 use crate::heap::Shared;
@@ -30,6 +32,10 @@ pub(crate) fn create(shared: Arc<Shared>) -> Result<Box<dyn Collector>, HeapErro
 impl Collector for NoCollector {
     fn host_barriers(&self) -> &dyn HostBarrierSet {
         &self.barriers
+    }
+
+    fn barrier_set(&self, _linker: &mut dyn Linker) -> Result<Box<dyn BarrierSet>, tollgate_backends::Error> {
+        Ok(Box::new(NoBarriers))
     }
 
     fn allocate(&self, mutator: &mut Mutator, bytes: usize) -> Result<Grant, OutOfMemory> {

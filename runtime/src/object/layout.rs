@@ -172,3 +172,22 @@ impl ArrayType {
         Header::new(self.id, length).0
     }
 }
+
+/// A string is an object whose one field refers to its bytes. Neither changes once it is published.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct StringLayout {
+    /// The string itself.
+    pub string: StructType,
+    /// Its bytes.
+    pub bytes: ArrayType,
+}
+
+impl StringLayout {
+    pub(crate) fn new(encoding: Encoding) -> Self {
+        Self {
+            string: StructType::lay_out(TypeId::STRING, &[FieldKind::Ref], encoding),
+            bytes: ArrayType { id: TypeId::STRING_BYTES, element: FieldKind::U8, element_bytes: 1 },
+        }
+    }
+}

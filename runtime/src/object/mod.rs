@@ -10,7 +10,7 @@ mod layout;
 mod types;
 
 pub(crate) use header::Header;
-pub use layout::{ArrayType, Field, FieldKind, StructType, TypeId};
+pub use layout::{ArrayType, Field, FieldKind, StringLayout, StructType, TypeId};
 use tollgate_backends::host::ObjectRef;
 pub(crate) use types::{Class, MAX_FIELDS, MAX_TYPES, Shape, Types};
 

@@ -1,0 +1,46 @@
+//! `tollgate disasm`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tollgate_backends::Target;
+use tollgate_lang::jit;
+use tollgate_lang::machine::{Machine, Output, RunError};
+
+use crate::options::HeapOptions;
+use crate::{Failure, load};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The program's source
+    file: PathBuf,
+    #[command(flatten)]
+    heap: HeapOptions,
+    /// The processor to compile for
+    #[arg(long, default_value = Target::HOST.name(), value_parser = target_parser())]
+    target: Target,
+    /// Show only this function, or the initialiser of this global
+    #[arg(long = "fn", value_name = "NAME")]
+    function: Option<String>,
+}
+
+fn target_parser() -> impl TypedValueParser<Value = Target> {
+    PossibleValuesParser::new(Target::ALL.map(Target::name))
+        .map(|name| Target::ALL.into_iter().find(|target| target.name() == name).expect("the name came from this list"))
+}
+
+pub fn disasm(options: &Options) -> Result<(), Failure> {
+    let program = Arc::new(load(&options.file)?);
+    let is_wanted = |name: &String| options.function.as_ref().is_none_or(|wanted| wanted == name);
+    let functions: Vec<_> =
+        program.functions.iter().filter(|(_, function)| is_wanted(&function.name)).map(|(id, _)| id).collect();
+    if let Some(name) = options.function.clone().filter(|_| functions.is_empty()) {
+        return Err(Failure::NoSuchFunction(name));
+    }
+    let machine = Machine::new(program, &options.heap.config(), Output::standard())?;
+    let texts: Vec<String> =
+        jit::list(&machine, options.target, &functions)?.into_iter().map(|listed| listed.text).collect();
+    Ok(io::stdout().write_all(texts.join("\n").as_bytes()).map_err(RunError::Output)?)
+}
