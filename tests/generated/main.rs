@@ -1,0 +1,157 @@
+//! Generates programs, and compares every engine, collector and width with the interpreter on a heap that never
+//! collects: what they print, and the heap that their globals reach at the end.
+//!
+//! `PROPTEST_CASES` and `PROPTEST_RNG_SEED` give a longer or another run. A failure is shrunk and shown as source.
+
+mod expressions;
+mod graph;
+mod operations;
+mod recipe;
+mod statements;
+mod world;
+mod writer;
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::sync::{Arc, Mutex};
+
+use proptest::prelude::*;
+use proptest::test_runner::{RngSeed, TestRunner, contextualize_config};
+use tollgate_lang::machine::{EngineKind, Machine, Output};
+use tollgate_lang::tree::Program;
+use tollgate_lang::{ENGINES, Source, check};
+use tollgate_runtime::{HeapConfig, RefWidth, collector_names};
+
+use self::operations::Operations;
+
+const CASES: u32 = 300;
+const HEAP_BYTES: usize = 64 << 20;
+
+/// Both streams of a program, in the order written.
+#[derive(Clone, Default)]
+struct Transcript(Arc<Mutex<Vec<u8>>>);
+
+impl Write for Transcript {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.lock().unwrap().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// What one run did.
+struct Outcome {
+    output: String,
+    graph: String,
+    objects_moved: u64,
+}
+
+fn compile(source: &str) -> Result<Arc<Program>, TestCaseError> {
+    Ok(Arc::new(check(Source::new("generated.toll", source)?)?))
+}
+
+fn run(program: &Arc<Program>, engine: &EngineKind, config: &HeapConfig) -> Result<Outcome, TestCaseError> {
+    let transcript = Transcript::default();
+    let machine = Machine::new(program.clone(), config, Output::new(transcript.clone(), transcript.clone()))?;
+    let run = machine.run(engine, &[], 1);
+    run.result.map_err(|error| TestCaseError::fail(format!("{} on {config:?}: {error}", engine.name)))?;
+    let output = String::from_utf8(transcript.0.lock().unwrap().clone())?;
+    Ok(Outcome {
+        output,
+        graph: graph::describe(&run.machine),
+        objects_moved: run.machine.heap().stats().objects_moved,
+    })
+}
+
+fn oracle(program: &Arc<Program>) -> Result<Outcome, TestCaseError> {
+    let interpreter = ENGINES.iter().find(|engine| engine.name == "interp").expect("there is an interpreter");
+    run(program, interpreter, &HeapConfig { collector: "none".into(), limit: HEAP_BYTES, ..HeapConfig::default() })
+}
+
+/// Every collector at both widths under stress, and once without, when objects stay young and buffers last.
+fn heaps() -> impl Iterator<Item = HeapConfig> {
+    let modes = [(RefWidth::Bits32, true), (RefWidth::Bits64, true), (RefWidth::Automatic, false)];
+    let heaps = collector_names().flat_map(move |name| modes.map(|(refs, stress)| (name, refs, stress)));
+    heaps.filter(|&(name, _, stress)| stress || name != "none").map(|(name, refs, stress)| HeapConfig {
+        collector: name.into(),
+        limit: HEAP_BYTES,
+        refs,
+        stress,
+        verify: true,
+        ..HeapConfig::default()
+    })
+}
+
+/// The first line at which two texts differ.
+fn difference(expected: &str, actual: &str) -> Option<String> {
+    let [mut expected, mut actual] = [expected, actual].map(str::lines);
+    let mut pairs =
+        std::iter::from_fn(|| Some((expected.next(), actual.next()))).take_while(|&pair| pair != (None, None));
+    pairs
+        .find(|(expected, actual)| expected != actual)
+        .map(|(expected, actual)| format!("expected {expected:?}, got {actual:?}"))
+}
+
+/// What all the programs together have exercised. A suite that misses any of it proves less than it claims.
+#[derive(Default)]
+struct Coverage {
+    operations: Operations,
+    /// By engine and collector.
+    objects_moved: BTreeMap<(&'static str, String), u64>,
+}
+
+impl Coverage {
+    fn assert_complete(&self) {
+        assert_eq!(self.operations.missing(), [""; 0], "these operations never ran");
+        for ((engine, collector), &moved) in &self.objects_moved {
+            assert_eq!(moved > 0, collector != "none", "{moved} objects moved under {engine} and {collector}");
+        }
+    }
+}
+
+fn compare(source: &str, coverage: &mut Coverage) -> Result<(), TestCaseError> {
+    let program = compile(source)?;
+    let expected = oracle(&program)?;
+    coverage.operations.add(&program, &oracle(&compile(&operations::traced(source))?)?.output);
+    for engine in ENGINES {
+        for config in heaps() {
+            let actual = run(&program, engine, &config)?;
+            for (what, expected, actual) in
+                [("output", &expected.output, &actual.output), ("heap", &expected.graph, &actual.graph)]
+            {
+                if let Some(difference) = difference(expected, actual) {
+                    return Err(TestCaseError::fail(format!(
+                        "wrong {what} from {} on {config:?}: {difference}",
+                        engine.name
+                    )));
+                }
+            }
+            *coverage.objects_moved.entry((engine.name, config.collector)).or_default() += actual.objects_moved;
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn engines_and_collectors_agree() {
+    let config = contextualize_config(ProptestConfig {
+        cases: CASES,
+        rng_seed: RngSeed::Fixed(1),
+        max_shrink_iters: 20_000,
+        max_shrink_time: 120_000,
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    });
+    let (cases, coverage) = (config.cases, RefCell::default());
+    let property = |recipe| compare(&writer::program(&recipe), &mut coverage.borrow_mut());
+    if let Err(failure) = TestRunner::new(config).run(&recipe::recipe(), property) {
+        panic!("{failure}");
+    }
+    // Fewer cases are for hunting one fault, and cannot be expected to do everything.
+    if cases >= CASES {
+        coverage.into_inner().assert_complete();
+    }
+}
