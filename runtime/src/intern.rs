@@ -12,17 +12,41 @@ use tollgate_backends::host::{ObjectRef, Slot};
 use crate::threads::World;
 use crate::{Decorators, Ref, Word};
 
+/// A short string's length and bytes, so that looking it up reads no other string. Or a long one's hash.
+#[derive(Clone, Copy, PartialEq, Eq)]
+struct Key(u64);
+
+impl Key {
+    const LONG: u64 = 1 << 63;
+
+    fn of(bytes: &[u8]) -> Self {
+        if bytes.len() < size_of::<u64>() {
+            Self(bytes.iter().fold(bytes.len() as u64, |key, &byte| key << 8 | u64::from(byte)))
+        } else {
+            Self(FxBuildHasher.hash_one(bytes) | Self::LONG)
+        }
+    }
+
+    /// Whether only one string has this key.
+    fn is_exact(self) -> bool {
+        self.0 & Self::LONG == 0
+    }
+
+    fn hash(self) -> u64 {
+        FxBuildHasher.hash_one(self.0.to_le_bytes().as_slice())
+    }
+}
+
 struct Entry {
-    /// Of the bytes, so it stays the same when the string moves.
-    hash: u64,
+    key: Key,
     string: AtomicU64,
 }
 
 #[derive(Default)]
 struct Entries {
     all: HashTable<Entry>,
-    /// The hash and address of each young string, so that a young collection need not look at the others.
-    young: Vec<(u64, ObjectRef)>,
+    /// The key and address of each young string, so that a young collection need not look at the others.
+    young: Vec<(Key, ObjectRef)>,
 }
 
 /// No safepoint comes while the lock is held.
@@ -33,7 +57,7 @@ impl InternTable {
     /// The canonical string with the bytes of `string`, which becomes that if there is none.
     pub fn intern<'m>(&self, string: Ref<'m>) -> Ref<'m> {
         let (thread, bytes) = (string.thread(), string.string_bytes());
-        let hash = FxBuildHasher.hash_one(bytes);
+        let key = Key::of(bytes);
         let phantom = Decorators::PLAIN.phantom();
         let load = |entry: &Entry, decorators| {
             // SAFETY: the thread is running, and the cell is a root that holds a string.
@@ -41,20 +65,21 @@ impl InternTable {
             word.object().map(|object| Ref::new(thread, object))
         };
         let is_equal = |entry: &Entry| {
-            entry.hash == hash && load(entry, phantom.no_keep_alive()).is_some_and(|old| old.string_bytes() == bytes)
+            let same_bytes = || load(entry, phantom.no_keep_alive()).is_some_and(|old| old.string_bytes() == bytes);
+            entry.key == key && (key.is_exact() || same_bytes())
         };
 
         let mut entries = self.0.lock();
-        if let Some(canonical) = entries.all.find(hash, is_equal).and_then(|entry| load(entry, phantom)) {
+        if let Some(canonical) = entries.all.find(key.hash(), is_equal).and_then(|entry| load(entry, phantom)) {
             return canonical;
         }
-        let entry = Entry { hash, string: AtomicU64::new(0) };
+        let entry = Entry { key, string: AtomicU64::new(0) };
         let (slot, word) = (Slot::root(&entry.string), Word::from(string.object()));
         // SAFETY: the thread is running, and the cell is a root.
         unsafe { thread.barriers().store_at(&thread.context, slot, word, phantom.uninitialised()) };
-        entries.all.insert_unique(hash, entry, |entry| entry.hash);
+        entries.all.insert_unique(key.hash(), entry, |entry| entry.key.hash());
         if thread.heap.collector.is_young(string.object()) {
-            entries.young.push((hash, string.object()));
+            entries.young.push((key, string.object()));
         }
         string
     }
@@ -75,8 +100,8 @@ impl World<'_> {
     /// No new address is another young string's old one.
     pub fn sweep_young_interned(&self, mut fate: impl FnMut(ObjectRef) -> Option<(ObjectRef, bool)>) {
         let Entries { all, young } = &mut *self.shared.interned.0.lock();
-        young.retain_mut(|(hash, string)| {
-            let Ok(entry) = all.find_entry(*hash, |entry| entry.string() == *string) else {
+        young.retain_mut(|(key, string)| {
+            let Ok(entry) = all.find_entry(key.hash(), |entry| entry.string() == *string) else {
                 unreachable!("a young string is in the table")
             };
             let Some((new, still_young)) = fate(*string) else {

@@ -12,12 +12,11 @@ use super::space::{Space, Use};
 use crate::memory::{BLOCK_BYTES, REGION_BYTES, addresses_in};
 use crate::object::{Class, Header, object_at};
 use crate::threads::World;
-use crate::trace::{Refs, prefetch, slots};
+use crate::trace::{CACHE_LINE, Refs, prefetch, slots};
 
 const CARDS_PER_REGION: usize = REGION_BYTES / BLOCK_BYTES;
 /// How many dirty cards ahead of the scan their memory is fetched.
 const LOOK_AHEAD: usize = 4;
-const CACHE_LINE: usize = 64;
 
 pub(super) enum Found {
     Strong(Range<usize>),

@@ -165,7 +165,7 @@ impl Slide<'_> {
     unsafe fn move_objects<R: Refs>(self, refs: R, space: &Space, used: Range<usize>) -> u64 {
         let (mut moved, mut next, types) = (0, used.start, &space.shared.types);
         while let Some(from) = self.marks.first_in(next..used.end) {
-            prefetch(from + BLOCK_BYTES);
+            prefetch(from + 4 * BLOCK_BYTES);
             // SAFETY: a run of marks starts with an object, which no earlier move has reached: they all go down.
             unsafe {
                 let header = Header(pointer::<u64>(from).read());

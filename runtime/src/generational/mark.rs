@@ -8,10 +8,10 @@ use tollgate_backends::host::ObjectRef;
 use crate::memory::{BLOCK_BYTES, Bitmap, bit_index};
 use crate::object::{ALIGNMENT, Header, Types};
 use crate::threads::World;
-use crate::trace::{Backlog, CHUNK_BYTES, Refs, STACK_LIMIT, prefetch, slots};
+use crate::trace::{Backlog, CACHE_LINE, CHUNK_BYTES, Refs, STACK_LIMIT, prefetch, slots};
 
 /// How many objects wait between being fetched and being scanned.
-const QUEUE: usize = 16;
+const QUEUE: usize = 32;
 
 /// Marks all that the roots reach through strong references. `marks` is clear.
 #[inline(always)]
@@ -23,11 +23,7 @@ pub(super) fn mark<R: Refs>(refs: R, world: &World<'_>, marks: &Bitmap, backlog:
             marker.reach(object);
             object
         });
-        loop {
-            marker.drain();
-            let Some(chunk) = marker.backlog.next_chunk::<R>(marker.types) else { break };
-            marker.scan_slots(chunk);
-        }
+        marker.drain();
     }
 }
 
@@ -69,12 +65,22 @@ impl<R: Refs> Marker<'_, R> {
         let mut queue = [None; QUEUE];
         let (mut head, mut tail) = (0usize, 0usize);
         loop {
-            while tail - head < QUEUE
-                && let Some(object) = self.stack.pop()
-            {
-                prefetch(object.address());
-                queue[tail % QUEUE] = Some(object);
-                tail += 1;
+            while tail - head < QUEUE {
+                if let Some(object) = self.stack.pop() {
+                    prefetch(object.address());
+                    prefetch(object.address() + CACHE_LINE / 2);
+                    queue[tail % QUEUE] = Some(object);
+                    tail += 1;
+                } else if self.backlog.is_empty() {
+                    break;
+                } else {
+                    // The backlog keeps the queue full beside a long list, which alone would miss one node at a time.
+                    // SAFETY: the contract of this block.
+                    unsafe {
+                        let chunk = self.backlog.next_chunk::<R>(self.types);
+                        self.scan_slots(chunk.unwrap_or_default());
+                    }
+                }
             }
             let Some(object) = queue[head % QUEUE].take() else { return };
             head += 1;

@@ -9,6 +9,7 @@ const MIN_EDEN: usize = 512 << 10;
 const CACHED_EDEN: usize = 16 << 20;
 const MAX_EDEN: usize = 256 << 20;
 const MAX_TENURING_AGE: u8 = 3;
+const MAX_BLIND_RUN: usize = 128;
 
 // Costs, in bytes copied.
 const CARD_COST: usize = 128;
@@ -91,10 +92,13 @@ impl Pacing {
         let cheap =
             if self.eden_wanted <= CACHED_EDEN { cost * 400 < survival.allocated && percent == 0 } else { percent < 2 };
         self.cheap_run = if cheap { self.cheap_run + 1 } else { 0 };
-        let mostly_survives = percent_of_eden(survival.bytes) >= 70 && self.eden_wanted >= CACHED_EDEN / 2;
-        self.blind_run = if mostly_survives { (self.blind_run * 2).clamp(1, 64) } else { 0 };
+        // Promoting all saves this cost, and leaves the garbage to full collections.
+        let garbage = survival.allocated.saturating_sub(survival.bytes);
+        let blind_cost = garbage / 2 * 3 / 100 * (self.live_after_full * 100 / self.free_after_full.max(1));
+        let go_blind = percent_of_eden(cost) >= 60 && cost > blind_cost && self.eden_wanted >= CACHED_EDEN / 2;
+        self.blind_run = if go_blind { (self.blind_run * 4).clamp(2, MAX_BLIND_RUN) } else { 0 };
         self.blind_left = self.blind_run;
-        if mostly_survives {
+        if go_blind {
             self.eden_wanted = CACHED_EDEN / 2;
         } else if percent >= grow_from && self.plan.eden_bytes == self.eden_wanted {
             let factor = if percent >= 25 && self.eden_wanted < CACHED_EDEN / 2 { 4 } else { 2 };

@@ -66,6 +66,11 @@ impl Backlog {
         self.objects.insert(object);
     }
 
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.slots.is_empty() && self.objects.blocks.is_empty()
+    }
+
     /// The next chunk of strong slots of the objects that were put off.
     ///
     /// # Safety

@@ -6,6 +6,8 @@ mod refs;
 pub(crate) use backlog::{Backlog, CHUNK_BYTES, ObjectSet, STACK_LIMIT};
 pub(crate) use refs::{Direct, Refs, Shifted, Wide, slots, with_refs};
 
+pub(crate) const CACHE_LINE: usize = 64;
+
 /// Starts to fetch the cache line of `address`, which may be any number.
 #[inline(always)]
 pub(crate) fn prefetch(address: usize) {

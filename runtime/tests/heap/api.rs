@@ -106,12 +106,26 @@ fn a_helper_allocates_from_the_context_and_writes_a_global_directly() {
                 let mut mutator = Mutator::from_context(owner.context());
                 let word = mutator.allocate_slow(array.size(length), array.header(length)).unwrap();
                 assert_eq!(mutator.from_word(word).unwrap().size(), array.size(length));
-                std::ptr::with_exposed_provenance_mut::<u64>(globals.address(0)).write(word.0);
+                std::ptr::with_exposed_provenance_mut::<u64>(globals.base_address()).write(word.0);
                 mutator.collect();
             }
             let object = globals.place(&owner, 0).load_ref(PLAIN).unwrap();
             assert_eq!((object.type_id(), object.length()), (array.id(), length as usize));
             assert!(object.places().all(|place| place.load_int(PLAIN) == 0));
+        }
+    }
+}
+
+#[test]
+fn strings_that_differ_only_in_length_or_zeroes_are_interned_apart() {
+    let texts =
+        || (0..12).flat_map(|length| (0..=length).map(move |ones| [vec![1u8; ones], vec![0; length - ones]].concat()));
+    for heap in heaps(MB, true) {
+        let mut mutator = heap.attach();
+        let canonical: Vec<_> = texts().map(|text| mutator.new_string(&text).unwrap().intern().root()).collect();
+        for (text, first) in texts().zip(canonical) {
+            mutator.new_string(&text).unwrap().intern().root();
+            assert_eq!((mutator.pop(), mutator.get(first).unwrap().string_bytes()), (mutator.get(first), &text[..]));
         }
     }
 }
