@@ -1,6 +1,6 @@
 //! Barrier sets for [`tollgate_barrier_ir`], and what their code needs around it on x86_64 and aarch64.
 //!
-//! - [`none`] and [`card`] are the sets. Each has a Rust twin, on the traits in [`host`], for host code.
+//! - [`none`], [`card`] and [`satb`] are the sets. Each has a Rust twin, on the traits in [`host`], for host code.
 //! - [`ThreadContext`] and [`BumpRuntime`] give inline allocation and polls, with slow paths made by a [`Linker`].
 //! - [`CodeMap`] finds the references in a thread's generated frames.
 
@@ -15,6 +15,7 @@ mod linker;
 pub mod listing;
 pub mod none;
 mod runtime;
+pub mod satb;
 mod stack_maps;
 mod target;
 mod trampolines;

@@ -1,0 +1,134 @@
+//! A mock heap: one holder, room for its clone, cards and a thread.
+
+use std::cell::{Cell, RefCell};
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
+
+use tollgate_backends::card::{CARD_SHIFT, CLEAN, CardTable, DIRTY};
+use tollgate_backends::host::ObjectRef;
+use tollgate_backends::satb::Log;
+use tollgate_backends::{BARRIER_WORDS, ThreadContext};
+
+use crate::case::Case;
+use crate::subject::{Effects, Width};
+
+const BYTES: usize = 80 << 10;
+const CARD_BYTES: usize = 1 << CARD_SHIFT;
+/// The holder starts at the end of a card, so its slots are on later ones.
+const HOLDER: usize = 2 * CARD_BYTES - 8;
+const CLONE: usize = HOLDER + 8 * CARD_BYTES;
+pub const CLONE_BYTES: usize = 4 * CARD_BYTES;
+/// Short, so that ranges overflow it again and again.
+pub const LOG_ENTRIES: usize = 4;
+
+#[repr(C, align(512))]
+struct Memory([Cell<u8>; BYTES]);
+
+#[repr(C)]
+pub struct Heap {
+    pub context: ThreadContext,
+    pub width: Width,
+    memory: Box<Memory>,
+    cards: Box<[AtomicU8]>,
+    log_buffer: Cell<[usize; LOG_ENTRIES]>,
+    log_entries: Cell<usize>,
+    /// What has left the thread's log. A set's own stubs may add to it.
+    pub logged: RefCell<Vec<u64>>,
+}
+
+/// How far into the holder its first slot is.
+pub fn first_slot(case: &Case) -> usize {
+    16 + usize::from(case.how.unaligned)
+}
+
+pub extern "C" fn flush_log(context: &ThreadContext) {
+    let heap = Heap::of(context);
+    let take = |entries: &[ObjectRef]| {
+        assert!(entries.len() <= heap.log_entries.get(), "the log ran past its buffer");
+        heap.logged.borrow_mut().extend(entries.iter().map(|entry| entry.address() as u64));
+    };
+    // SAFETY: the thread is this one, and `take` runs no barrier.
+    unsafe { Log::of(context).drain(take) }
+}
+
+impl Heap {
+    pub fn new(width: Width) -> Box<Self> {
+        let heap = Box::new(Self {
+            context: ThreadContext::default(),
+            width,
+            memory: Box::new(Memory([const { Cell::new(0) }; BYTES])),
+            cards: (0..BYTES / CARD_BYTES).map(|_| AtomicU8::new(CLEAN)).collect(),
+            log_buffer: Cell::default(),
+            log_entries: Cell::default(),
+            logged: RefCell::default(),
+        });
+        std::ptr::from_ref(&*heap).expose_provenance();
+        heap
+    }
+
+    pub fn of(context: &ThreadContext) -> &Self {
+        // SAFETY: every context in these tests is the first field of a heap, whose address was exposed.
+        unsafe { &*std::ptr::with_exposed_provenance(std::ptr::from_ref(context).addr()) }
+    }
+
+    fn start(&self) -> usize {
+        self.memory.0.as_ptr().expose_provenance()
+    }
+
+    pub fn holder(&self) -> usize {
+        self.start() + HOLDER
+    }
+
+    /// Where the next object is allocated.
+    pub fn clone_address(&self) -> usize {
+        self.start() + CLONE
+    }
+
+    pub fn card_table(&self) -> CardTable {
+        CardTable::new(self.cards.as_ptr(), self.start())
+    }
+
+    pub fn open_log(&self, entries: usize) {
+        self.log_entries.set(entries);
+        let start = NonNull::from(&self.log_buffer).cast();
+        // SAFETY: the thread is not running, and the buffer is used for nothing else.
+        unsafe { Log::of(&self.context).open(NonNull::slice_from_raw_parts(start, entries)) }
+    }
+
+    /// Zeroes the allocation buffer and gives it to the thread.
+    pub fn prepare_allocation(&self) {
+        self.memory.0[CLONE..][..CLONE_BYTES].iter().for_each(|byte| byte.set(0));
+        self.context.set_buffer(self.clone_address()..self.clone_address() + CLONE_BYTES);
+    }
+
+    fn slots(&self, object: usize, case: &Case) -> impl Iterator<Item = &[Cell<u8>]> {
+        self.memory.0[object - self.start() + first_slot(case)..].chunks(self.width.slot_bytes(case))
+    }
+
+    pub fn write_slots(&self, case: &Case, bits: impl Iterator<Item = u64>) {
+        for (slot, bits) in self.slots(self.holder(), case).zip(bits) {
+            slot.iter().zip(bits.to_le_bytes()).for_each(|(byte, new)| byte.set(new));
+        }
+    }
+
+    pub fn read_slots(&self, object: usize, case: &Case, count: usize) -> Vec<u64> {
+        let read = |slot: &[Cell<u8>]| slot.iter().rfold(0, |bits, byte| bits << 8 | u64::from(byte.get()));
+        self.slots(object, case).take(count).map(read).collect()
+    }
+
+    /// Gives what barriers have done, and leaves the thread and the cards as new.
+    pub fn take_effects(&self) -> Effects {
+        let flushed = self.logged.borrow().len();
+        flush_log(&self.context);
+        let left = self.logged.borrow().len() - flushed;
+        assert!(left == 0 || left < self.log_entries.get(), "a full log was not flushed");
+        (0..BARRIER_WORDS).for_each(|word| self.context.barrier_word(word).store(0, Relaxed));
+        let marked = (self.start() >> CARD_SHIFT..).zip(&self.cards).filter(|(_, card)| card.load(Relaxed) != CLEAN);
+        let cards = marked.map(|(number, card)| {
+            assert_eq!(card.swap(CLEAN, Relaxed), DIRTY);
+            number
+        });
+        Effects { cards: cards.collect(), log: self.logged.take() }
+    }
+}

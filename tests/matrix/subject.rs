@@ -1,0 +1,102 @@
+//! What a barrier set tells the matrix.
+
+use std::collections::BTreeSet;
+use std::fmt::Debug;
+
+use tollgate_backends::Linker;
+use tollgate_backends::host::{Encoding, HostBarrierSet};
+use tollgate_backends::ir::{BarrierSet, Kind, Location};
+
+use crate::case::Case;
+use crate::heap::Heap;
+use crate::model::Trace;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Width {
+    Wide,
+    Narrow,
+    Shifted,
+    Based,
+}
+
+impl Width {
+    pub fn encoding(self) -> Encoding {
+        match self {
+            Self::Wide => Encoding::Wide,
+            Self::Narrow => Encoding::Narrow { base: 0, shift: 0 },
+            Self::Shifted => Encoding::Narrow { base: 0, shift: 3 },
+            Self::Based => Encoding::Narrow { base: 0x7100_0000_0000, shift: 3 },
+        }
+    }
+
+    pub fn slot_bytes(self, case: &Case) -> usize {
+        let is_narrow = self != Self::Wide && case.kind == Kind::Ref && case.location != Location::Root;
+        if is_narrow { 4 } else { case.kind.value_type().bytes() as usize }
+    }
+
+    /// What a slot holds for `value`, in a set that adds nothing to it.
+    pub fn plain_bits(self, case: &Case, value: u64) -> u64 {
+        match self.encoding() {
+            Encoding::Narrow { base, shift } if case.kind == Kind::Ref && self.slot_bytes(case) == 4 && value != 0 => {
+                (value - base as u64) >> shift
+            }
+            _ => value,
+        }
+    }
+
+    /// Two addresses near the top of what `bits` bits reach. Nothing is there, and no barrier may look.
+    pub fn objects(self, bits: u32) -> [u64; 2] {
+        [0x1238, 0x7770].map(|below| match self.encoding() {
+            Encoding::Wide => 0x7200_0000_0000 - below,
+            Encoding::Narrow { base, shift } => base as u64 + (1 << (bits + u32::from(shift))) - below,
+        })
+    }
+}
+
+/// The last thing that the access did to a slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum History {
+    Untouched,
+    Read,
+    Written,
+}
+
+/// What barriers leave behind, beside the slots.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Effects {
+    /// The dirty cards, each as its addresses shifted right.
+    pub cards: BTreeSet<usize>,
+    /// The logged addresses, in any order.
+    pub log: Vec<u64>,
+}
+
+impl Effects {
+    pub fn sorted(mut self) -> Self {
+        self.log.sort_unstable();
+        self
+    }
+}
+
+/// A barrier set under test. Its expectations are written from the set's description, and call none of its code.
+pub trait Subject {
+    /// A state of the collector in which the barriers act differently.
+    type Phase: Copy + Debug + 'static;
+    const PHASES: &'static [Self::Phase];
+    /// How many bits of a narrow slot hold its address.
+    const NARROW_ADDRESS_BITS: u32 = 32;
+
+    fn barriers(heap: &Heap, linker: &mut dyn Linker) -> impl BarrierSet + 'static;
+
+    fn twin(heap: &Heap) -> impl HostBarrierSet;
+
+    /// Puts the thread in `phase`. Its barrier words are zero, its cards clean and its log empty.
+    fn enter(_heap: &Heap, _phase: Self::Phase) {}
+
+    /// What a slot with `value` holds. Before the access every slot is [`History::Untouched`].
+    fn bits(heap: &Heap, _phase: Self::Phase, case: &Case, value: u64, _history: History) -> u64 {
+        heap.width.plain_bits(case, value)
+    }
+
+    /// What the barriers of an access to references, which is not raw, must do.
+    fn effects(phase: Self::Phase, case: &Case, trace: &Trace) -> Effects;
+}
