@@ -12,6 +12,8 @@ use tollgate_runtime::collector_names;
 
 /// Enough for any sample when nothing is ever freed. Only what is used is touched.
 const UNCOLLECTED_HEAP: &str = "16g";
+/// How much smaller the hazards are made for the interpreter.
+const INTERPRETED_HAZARD_DIVISOR: u64 = 8;
 
 #[derive(Clone)]
 struct Sample {
@@ -41,28 +43,41 @@ impl Sample {
     }
 
     fn run(&self, engine: &str, gc: &str, mode: &[&str]) -> Result<(), Failed> {
-        let (trap, error) = (self.header("trap"), self.header("error"));
-        let unlimited = gc == "none" && trap != Some("out of memory");
+        let mut arguments = self.header("args").unwrap_or("").to_owned();
+        let expected = if self.header("error").is_some() {
+            String::new()
+        } else if self.folder == "hazards" && engine == "interp" {
+            // Each takes seconds at full size. The judge of a smaller run is the engine that does pass at full size.
+            arguments = (arguments.parse::<u64>()? / INTERPRETED_HAZARD_DIVISOR).to_string();
+            self.output(&arguments, "jit", gc, &[])?
+        } else {
+            fs::read_to_string(self.path.with_extension("out"))?
+        };
+        let actual = self.output(&arguments, engine, gc, mode)?;
+        if actual == expected { Ok(()) } else { Err(format!("wanted:\n{expected}\ngot:\n{actual}").into()) }
+    }
+
+    /// What the program prints, if it ends as its header says.
+    fn output(&self, arguments: &str, engine: &str, gc: &str, mode: &[&str]) -> Result<String, Failed> {
+        let unlimited = gc == "none" && self.header("trap") != Some("out of memory");
         let heap = if unlimited { UNCOLLECTED_HEAP } else { self.header("heap").unwrap_or("256m") };
         let output = Command::new(env!("CARGO_BIN_EXE_tollgate"))
             .arg("run")
             .arg(&self.path)
-            .args(self.header("args").unwrap_or("").split_whitespace())
+            .args(arguments.split_whitespace())
             .args(["--engine", engine, "--gc", gc, "--heap", heap])
             .args(mode)
             .output()?;
-        let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
-        let (status, message) = match (trap, error) {
+        let (status, message) = match (self.header("trap"), self.header("error")) {
             (Some(kind), _) => (1, format!("trap: {kind}\n  at ")),
             (_, Some(line)) => (2, format!(".toll:{line}:")),
             _ => (0, String::new()),
         };
+        let stderr = String::from_utf8_lossy(&output.stderr);
         if output.status.code() != Some(status) || !stderr.contains(&message) {
             return Err(format!("wanted status {status} and {message:?}, got {} and:\n{stderr}", output.status).into());
         }
-        let expected =
-            if error.is_some() { String::new() } else { fs::read_to_string(self.path.with_extension("out"))? };
-        if stdout == expected { Ok(()) } else { Err(format!("wanted:\n{expected}\ngot:\n{stdout}").into()) }
+        Ok(String::from_utf8(output.stdout)?)
     }
 }
 

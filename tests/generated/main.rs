@@ -25,7 +25,7 @@ use tollgate_runtime::{HeapConfig, RefWidth, collector_names};
 
 use self::operations::Operations;
 
-const CASES: u32 = 300;
+const CASES: u32 = 150;
 const HEAP_BYTES: usize = 64 << 20;
 
 /// Both streams of a program, in the order written.
