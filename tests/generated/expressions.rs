@@ -141,7 +141,7 @@ impl Writer<'_> {
         }
     }
 
-    fn compare_exchange(&mut self, name: &str, place: &Place, room: u32) -> String {
+    pub fn compare_exchange(&mut self, name: &str, place: &Place, room: u32) -> String {
         let old = if self.choose(3) < 2 { place.text.clone() } else { self.nullable(place.ty, 0) };
         format!("{name}({}, {old}, {})", place.text, self.value_for(place, room))
     }

@@ -64,12 +64,16 @@ impl Writer<'_> {
     }
 
     fn atomic_statement(&mut self) {
-        let (kind, ty) = (self.choose(6), self.atomic_type());
+        let (kind, ty) = (self.choose(7), self.atomic_type());
         if kind < 4 {
             let old = self.atomic(ty, 1);
             return self.observe_nullable(&old, ty);
         }
         let place = self.atomic_place(ty, 0);
+        if kind == 6 {
+            let stored = self.compare_exchange("cas", &place, 1);
+            return self.mix_flag(&stored);
+        }
         let value = self.value_for(&place, ROOM);
         if kind == 4 {
             return self.line(&format!("store_release({}, {value});", place.text));
