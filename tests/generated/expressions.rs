@@ -38,23 +38,26 @@ impl Shape {
 }
 
 impl Writer<'_> {
-    /// A shape whose stored type is as wanted, if there is one.
-    fn shape_where(&mut self, wanted: impl Fn(Ty) -> bool) -> Option<Shape> {
+    /// A shape whose stored type is as wanted.
+    fn shape_where(&mut self, wanted: impl Fn(Ty) -> bool) -> Shape {
         let shapes = MEMBERS.iter().copied().map(Shape::Member).chain(ARRAYS.map(Shape::Element));
         // Elements count twice, and more so within a loop over their array.
         let more = ARRAYS.into_iter().chain(self.walked.iter().flat_map(|walked| [walked.1; 6])).map(Shape::Element);
         let shapes: Vec<_> = shapes.chain(more).filter(|shape| wanted(shape.ty())).collect();
-        self.pick_any(shapes)
+        self.pick(&shapes)
     }
 
     /// A shape that reads as `ty`.
     pub fn shape(&mut self, ty: Ty) -> Shape {
-        self.shape_where(|stored| world::widened(stored) == ty).expect("each type has a global")
+        self.shape_where(|stored| world::widened(stored) == ty)
     }
 
     /// A place that the atomic built-ins take.
     pub fn atomic_place(&mut self, ty: Ty, room: u32) -> Place {
-        let shape = self.shape_where(|stored| stored == ty).expect("each type has a global");
+        // Globals are few among the shapes, and their atomics are compiled differently.
+        let global = self.choose(5) == 4;
+        let shape =
+            if global { Shape::Member(world::global_member(ty)) } else { self.shape_where(|stored| stored == ty) };
         self.place(shape, room)
     }
 

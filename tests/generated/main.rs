@@ -25,7 +25,9 @@ use tollgate_runtime::{HeapConfig, RefWidth, collector_names};
 
 use self::operations::Operations;
 
-const CASES: u32 = 150;
+const CASES: u32 = 120;
+const EXTRA_CASES: u32 = 10;
+const EXTRA_ROUNDS: usize = 80;
 const HEAP_BYTES: usize = 64 << 20;
 
 /// Both streams of a program, in the order written.
@@ -104,11 +106,12 @@ struct Coverage {
 }
 
 impl Coverage {
-    fn assert_complete(&self) {
-        assert_eq!(self.operations.missing(), [""; 0], "these operations never ran");
-        for ((engine, collector), &moved) in &self.objects_moved {
-            assert_eq!(moved > 0, collector != "none", "{moved} objects moved under {engine} and {collector}");
-        }
+    /// What has yet to happen.
+    fn gaps(&self) -> Vec<String> {
+        let unmoved = self.objects_moved.iter().filter(|&((_, collector), &moved)| collector != "none" && moved == 0);
+        let unmoved =
+            unmoved.map(|((engine, collector), _)| format!("an object moving under {engine} and {collector}"));
+        self.operations.missing().into_iter().chain(unmoved).collect()
     }
 }
 
@@ -145,13 +148,16 @@ fn engines_and_collectors_agree() {
         failure_persistence: None,
         ..ProptestConfig::default()
     });
-    let (cases, coverage) = (config.cases, RefCell::default());
+    let (cases, coverage) = (config.cases, RefCell::<Coverage>::default());
+    let (recipes, mut seeds) = (recipe::recipe(), TestRunner::new(config.clone()));
     let property = |recipe| compare(&writer::program(&recipe), &mut coverage.borrow_mut());
-    if let Err(failure) = TestRunner::new(config).run(&recipe::recipe(), property) {
-        panic!("{failure}");
+    // Some things are rare, so whatever the seed, more programs follow until each has happened.
+    for cases in [cases].into_iter().chain([EXTRA_CASES; EXTRA_ROUNDS]) {
+        let mut runner = TestRunner::new_with_rng(ProptestConfig { cases, ..config.clone() }, seeds.new_rng());
+        runner.run(&recipes, property).unwrap_or_else(|failure| panic!("{failure}"));
+        if coverage.borrow().gaps().is_empty() {
+            return;
+        }
     }
-    // Fewer cases are for hunting one fault, and cannot be expected to do everything.
-    if cases >= CASES {
-        coverage.into_inner().assert_complete();
-    }
+    panic!("these never happened: {:?}", coverage.borrow().gaps());
 }

@@ -27,7 +27,7 @@ impl Writer<'_> {
     }
 
     fn simple(&mut self) {
-        let (kind, ty) = (self.choose(32), self.pick(&TYPES));
+        let (kind, ty) = (self.choose(34), self.pick(&TYPES));
         let line = match kind {
             0..=2 => {
                 let value = self.nullable(ty, ROOM);
@@ -46,7 +46,7 @@ impl Writer<'_> {
                 let target = if kind == 15 { self.variable(ty) } else { self.place(shape, ROOM).text };
                 format!("{target} {operator} {};", self.value(ty, ROOM))
             }
-            18..=21 => return self.atomic_statement(),
+            18..=21 | 32 | 33 => return self.atomic_statement(),
             22 | 23 => return self.copy(),
             24 => return self.weak(),
             25 => return self.jump(),
@@ -57,7 +57,7 @@ impl Writer<'_> {
             }
             29 => return self.bulk(),
             30 if self.spend(20) => "gc();".into(),
-            _ if ty == "f64" => "assert(now() <= now());".into(),
+            _ if !world::is_reference(ty) => "assert(now() <= now());".into(),
             _ => format!("{};", self.nullable(ty, ROOM)),
         };
         self.line(&line);

@@ -110,8 +110,13 @@ pub fn element(array: Ty) -> Ty {
 }
 
 /// The global of a type that is never null.
+pub fn global_member(ty: Ty) -> Member {
+    *MEMBERS.iter().find(|member| member.owner.is_empty() && member.ty == ty).expect("each type has a global")
+}
+
+/// The name of that global.
 pub fn global(ty: Ty) -> &'static str {
-    MEMBERS.iter().find(|member| member.owner.is_empty() && member.ty == ty).expect("each type has a global").name
+    global_member(ty).name
 }
 
 /// What variables of a type are called.
