@@ -148,7 +148,7 @@ impl Pacing {
     /// so that a long program still ends.
     fn plan_stress(&mut self, threads: usize) {
         let cost = self.live_after_full + self.last.bytes + self.last.roots * ROOT_COST;
-        let buffer_bytes = (self.collections / 16 + cost / 16).next_multiple_of(size_of::<u64>());
+        let buffer_bytes = (self.collections / 128 + cost / 256).next_multiple_of(size_of::<u64>());
         self.plan = Plan {
             eden_bytes: buffer_bytes * 2 * threads,
             buffer_bytes,
