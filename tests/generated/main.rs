@@ -2,6 +2,9 @@
 //! collects: what they print, and the heap that their globals reach at the end.
 //!
 //! `PROPTEST_CASES` and `PROPTEST_RNG_SEED` give a longer or another run. A failure is shrunk and shown as source.
+//!
+//! Wrong code can also crash this process. The program at fault is then in `target/tmp/generated.toll`. To shrink it,
+//! run again with `ISOLATE=1`, which tries each program in the `tollgate` command first.
 
 mod expressions;
 mod graph;
@@ -14,7 +17,9 @@ mod writer;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::process::Command;
 use std::sync::{Arc, Mutex};
+use std::{env, fs};
 
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner, contextualize_config};
@@ -29,6 +34,8 @@ const CASES: u32 = 120;
 const EXTRA_CASES: u32 = 10;
 const EXTRA_ROUNDS: usize = 80;
 const HEAP_BYTES: usize = 64 << 20;
+/// Where the program under test is kept.
+const LATEST: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/generated.toll");
 
 /// Both streams of a program, in the order written.
 #[derive(Clone, Default)]
@@ -87,6 +94,22 @@ fn heaps() -> impl Iterator<Item = HeapConfig> {
     })
 }
 
+/// Runs the program in [`LATEST`] in a process of its own, where a crash is an ordinary failure.
+fn run_isolated(engine: &EngineKind, config: &HeapConfig) -> Result<(), TestCaseError> {
+    let refs = if config.refs == RefWidth::Bits64 { "64" } else { "32" };
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tollgate"));
+    command.args(["run", LATEST, "--engine", engine.name, "--gc", &config.collector, "--refs", refs, "--verify"]);
+    let output = command.arg(format!("--heap={}", config.limit)).args(config.stress.then_some("--stress")).output()?;
+    prop_assert!(
+        output.status.success(),
+        "{:?}: {}\n{}",
+        command,
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(())
+}
+
 /// The first line at which two texts differ.
 fn difference(expected: &str, actual: &str) -> Option<String> {
     let [mut expected, mut actual] = [expected, actual].map(str::lines);
@@ -116,11 +139,15 @@ impl Coverage {
 }
 
 fn compare(source: &str, coverage: &mut Coverage) -> Result<(), TestCaseError> {
+    fs::write(LATEST, source)?;
     let program = compile(source)?;
     let expected = oracle(&program)?;
     coverage.operations.add(&program, &oracle(&compile(&operations::traced(source))?)?.output);
     for engine in ENGINES {
         for config in heaps() {
+            if env::var_os("ISOLATE").is_some() {
+                run_isolated(engine, &config)?;
+            }
             let actual = run(&program, engine, &config)?;
             for (what, expected, actual) in
                 [("output", &expected.output, &actual.output), ("heap", &expected.graph, &actual.graph)]
