@@ -97,9 +97,11 @@ impl Compiler {
         passes::polls::run(&mut body, environment, self.optimises());
         if self.optimises() {
             passes::branch_order::run(&mut body);
+            passes::anchors::insert(&mut body);
             passes::in_context(&mut body, context, |context| {
                 context.optimize(self.isa(), &mut ControlPlane::default())
             })?;
+            passes::anchors::remove(&mut body);
             passes::dead_code::run(&mut body, environment);
         }
         passes::origins::fill_gaps(&mut body);

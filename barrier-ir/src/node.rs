@@ -99,6 +99,8 @@ pub(crate) enum Node {
     Select,
     /// Operands: a reference and an offset. The result is an integer, good until the next safepoint.
     AddressOf,
+    /// Gives its operand, which Cranelift must therefore compute here.
+    Anchor,
     /// Not a node but a real call, which cannot collect.
     LeafCall,
 }

@@ -51,7 +51,7 @@ fn emit_node(emit: &mut Emitter<'_>, node: Node, operands: &[Value]) -> Option<V
         Node::Adopt => return Some(operands[0]),
         Node::Select => return Some(emit.ins().select(operands[0], operands[1], operands[2])),
         Node::AddressOf => return Some(emit.ins().iadd(operands[0], operands[1])),
-        Node::Access(_) | Node::Barrier(_) | Node::RefEq(_) | Node::KeepAlive | Node::LeafCall => {
+        Node::Access(_) | Node::Barrier(_) | Node::RefEq(_) | Node::KeepAlive | Node::Anchor | Node::LeafCall => {
             unreachable!("{node:?} is handled elsewhere")
         }
     }

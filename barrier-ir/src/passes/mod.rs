@@ -1,5 +1,6 @@
 //! The passes, and the order of those that optimise. `Compiler::compile_body` has the order of the rest.
 
+pub(crate) mod anchors;
 pub(crate) mod bases;
 pub(crate) mod branch_order;
 pub(crate) mod bulk;

@@ -4,6 +4,9 @@
 //! only at the safepoints, so a slow path costs its fast path nothing. A value is stored only where its slot may
 //! not hold it yet, and reloaded only where a use comes before the next safepoint. Each value takes time in
 //! proportion to its live range.
+//!
+//! A value that crosses far more safepoints than it has uses is better off living in its slot, as with Cranelift's
+//! spiller: it then holds no register, and the slow paths that it crosses do not grow.
 
 use std::collections::BTreeMap;
 
@@ -18,6 +21,10 @@ use crate::analysis::flow::Flow;
 use crate::analysis::{references, ssa};
 use crate::node::Node;
 use crate::{Body, RefKind, Role};
+
+/// A value lives in its slot if it crosses this many safepoints, and `PER_USE` more for each use.
+const MANY_SAFEPOINTS: usize = 12;
+const PER_USE: usize = 4;
 
 /// A stack map has only a type for each slot, so a second 64-bit type marks maybe-references.
 fn slot_type(kind: RefKind) -> Type {
@@ -74,21 +81,41 @@ fn spill_and_reload(body: &mut Body) {
     }
     let function = Safepoints { flow, points };
     let mut slots = Slots::default();
-    for (value, users) in users {
+    for (value, mut users) in users {
         let range = function.live_range(body, value, &users);
         if let Some(kind) = kinds[value].filter(|_| !range.crossed.is_empty()) {
-            let slot = slots.assign(body, &range.crossed);
+            users.retain(|&user| !matches!(body.node(user), Some(Node::KeepAlive)));
+            users.dedup();
+            let lives_in_slot = range.crossed.len() >= MANY_SAFEPOINTS + PER_USE * users.len();
+            let slot = if lives_in_slot { new_slot(body) } else { slots.assign(body, &range.crossed) };
             for &call in range.crossed.iter().filter(|&&point| body.opcode(point).is_call()).collect::<Vec<_>>() {
                 body.func
                     .dfg
                     .append_user_stack_map_entry(call, UserStackMapEntry { ty: slot_type(kind), slot, offset: 0 });
             }
-            function.rewrite(body, value, slot, users, &range);
+            if lives_in_slot {
+                keep_in_slot(body, value, slot, &users);
+            } else {
+                function.rewrite(body, value, slot, users, &range);
+            }
         }
     }
 }
 
-/// Two values share a slot unless one safepoint holds both.
+/// Stores `value` where it is made, and reloads it for each use. The slot is its own.
+fn keep_in_slot(body: &mut Body, value: Value, slot: StackSlot, users: &[Inst]) {
+    let first = match body.definition(value) {
+        Some(inst) => body.func.layout.next_inst(inst).expect("a terminator has no results"),
+        None => body.first_inst(body.defining_block(value)),
+    };
+    spill_code(body, first, first).stack_store(types::I64, value, slot, 0);
+    for &user in users {
+        let current = spill_code(body, user, user).stack_load(types::I64, types::I64, slot, 0);
+        body.func.dfg.map_inst_values(user, |operand| if operand == value { current } else { operand });
+    }
+}
+
+/// The slots that are in use only around safepoints. Two values share one unless a safepoint holds both.
 #[derive(Default)]
 struct Slots {
     all: Vec<StackSlot>,
@@ -177,7 +204,6 @@ impl Safepoints {
     }
 
     fn rewrite(&self, body: &mut Body, value: Value, slot: StackSlot, mut users: Vec<Inst>, range: &LiveRange) {
-        users.retain(|&user| !matches!(body.node(user), Some(Node::KeepAlive)));
         for point in self.first_crossed(body, range) {
             users.push(spill_code(body, point, point).stack_store(types::I64, value, slot, 0));
         }

@@ -35,7 +35,7 @@ impl Lowering<'_, '_> {
             ExprKind::Null => self.int(0),
             ExprKind::Literal(literal) => self.literal(*literal),
             ExprKind::Local(local) => {
-                let value = self.read(*local);
+                let value = self.locals.read(&mut self.builder, *local);
                 if expression.ty.is_reference() && self.unit.program.observes_reachability {
                     self.kit.keep_alive(&mut self.builder, value);
                 }

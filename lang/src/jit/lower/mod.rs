@@ -2,23 +2,24 @@
 
 mod built_ins;
 mod expressions;
+mod locals;
 mod objects;
 mod places;
 mod statements;
 
-use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use tollgate_backends::ir::codegen::ir::{
     self, Block, ExtFuncData, ExternalName, FuncRef, InstBuilder, SourceLoc, UserExternalName, Value, types,
 };
-use tollgate_backends::ir::frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
+use tollgate_backends::ir::frontend::{FunctionBuilder, FunctionBuilderContext};
 use tollgate_backends::ir::{Body, Error, Kit, RefKind};
 
+use self::locals::Locals;
 use super::traps::code_of;
 use super::unit::{Callee, Unit};
 use crate::Pos;
 use crate::machine::TrapKind;
-use crate::tree::{LocalId, Type};
+use crate::tree::Type;
 
 pub(super) fn lower(unit: &Unit<'_>, callee: Callee) -> Result<Body, Error> {
     let (parameters, result) = unit.types_of(callee);
@@ -38,7 +39,7 @@ pub(super) fn lower(unit: &Unit<'_>, callee: Callee) -> Result<Body, Error> {
     }
 
     let mut lowering =
-        Lowering { unit, builder, kit, locals: SecondaryMap::new(), loops: Vec::new(), imports: FxHashMap::default() };
+        Lowering { unit, builder, kit, locals: Locals::default(), loops: Vec::new(), imports: FxHashMap::default() };
     match callee {
         Callee::Function(id) => lowering.function(&unit.program.functions[id], &arguments),
         Callee::Concat => lowering.concat_function(arguments[0], arguments[1]),
@@ -59,7 +60,7 @@ struct Lowering<'a, 'f> {
     unit: &'a Unit<'a>,
     builder: FunctionBuilder<'f>,
     kit: Kit<'a>,
-    locals: SecondaryMap<LocalId, Option<Variable>>,
+    locals: Locals,
     loops: Vec<LoopExits>,
     imports: FxHashMap<UserExternalName, FuncRef>,
 }
@@ -82,16 +83,6 @@ impl Lowering<'_, '_> {
     fn enter(&mut self, block: Block) {
         self.builder.switch_to_block(block);
         self.builder.seal_block(block);
-    }
-
-    fn define(&mut self, local: LocalId, value: Value) {
-        let ty = self.builder.func.dfg.value_type(value);
-        let variable = *self.locals[local].get_or_insert_with(|| self.builder.declare_var(ty));
-        self.builder.def_var(variable, value);
-    }
-
-    fn read(&mut self, local: LocalId) -> Value {
-        self.builder.use_var(self.locals[local].expect("the checker lets no local be read before its `let`"))
     }
 
     fn call(&mut self, callee: Callee, arguments: &[Value]) -> Option<Value> {

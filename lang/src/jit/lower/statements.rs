@@ -1,7 +1,7 @@
 //! Statements and control flow.
 
 use tollgate_backends::ir::codegen::ir::condcodes::IntCC;
-use tollgate_backends::ir::codegen::ir::{Block, InstBuilder, Value};
+use tollgate_backends::ir::codegen::ir::{Block, InstBuilder, Value, types};
 
 use super::{LoopExits, Lowering};
 use crate::machine::TrapKind;
@@ -10,7 +10,11 @@ use crate::tree::{Arm, Expr, ExprKind, Function, LocalId, Stmt, StmtKind, Type};
 impl Lowering<'_, '_> {
     pub(super) fn function(&mut self, function: &Function, arguments: &[Value]) {
         self.at(function.pos);
-        function.parameters().zip(arguments).for_each(|((local, _), &argument)| self.define(local, argument));
+        self.locals.find_assigned(&function.body);
+        function
+            .parameters()
+            .zip(arguments)
+            .for_each(|((local, _), &argument)| self.locals.define(&mut self.builder, local, argument));
         if self.block(&function.body) {
             self.at(function.pos);
             if function.result == Type::Void {
@@ -24,7 +28,9 @@ impl Lowering<'_, '_> {
 
     /// Gives whether control goes on after it.
     fn block(&mut self, statements: &[Stmt]) -> bool {
-        statements.iter().all(|statement| self.statement(statement))
+        let goes_on = statements.iter().all(|statement| self.statement(statement));
+        self.locals.leave(statements);
+        goes_on
     }
 
     fn block_then(&mut self, statements: &[Stmt], next: Block) {
@@ -38,7 +44,7 @@ impl Lowering<'_, '_> {
         match &statement.kind {
             StmtKind::Let(local, value) | StmtKind::Assign(local, value) => {
                 let value = self.value(value);
-                self.define(*local, value);
+                self.locals.define(&mut self.builder, *local, value);
             }
             StmtKind::Store(place, value) => {
                 let (found, [value]) = self.checked_place(place, [value]);
@@ -98,10 +104,10 @@ impl Lowering<'_, '_> {
         let [low, high] = bounds.map(|bound| self.value(bound));
         let [header, body, next_turn, done] = [(); 4].map(|()| self.builder.create_block());
         self.at(statement.pos);
-        self.define(variable, low);
-        self.builder.ins().jump(header, &[]);
+        let index = self.builder.append_block_param(header, types::I64);
+        self.builder.ins().jump(header, &[low.into()]);
         self.builder.switch_to_block(header);
-        let index = self.read(variable);
+        self.locals.define(&mut self.builder, variable, index);
         let is_done = self.builder.ins().icmp(IntCC::SignedGreaterThanOrEqual, index, high);
         self.builder.ins().brif(is_done, done, &[], body, &[]);
         self.loop_body(body, statements, LoopExits { next_turn, done });
@@ -109,8 +115,7 @@ impl Lowering<'_, '_> {
         self.enter(next_turn);
         self.at(statement.pos);
         let next = self.builder.ins().iadd_imm_s(index, 1);
-        self.define(variable, next);
-        self.builder.ins().jump(header, &[]);
+        self.builder.ins().jump(header, &[next.into()]);
         self.builder.seal_block(header);
         self.enter(done);
     }
