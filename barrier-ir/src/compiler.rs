@@ -113,6 +113,7 @@ impl Compiler {
             passes::loop_barriers::run(&mut body, session);
         }
         passes::expand::run(&mut body, session);
+        passes::widen::run(&mut body);
         passes::safepoints::run(&mut body, environment.stack_maps);
         passes::origins::mark_slow_paths(&mut body);
 

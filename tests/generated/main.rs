@@ -15,7 +15,7 @@ mod world;
 mod writer;
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Write};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
@@ -23,9 +23,11 @@ use std::{env, fs};
 
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner, contextualize_config};
+use tollgate_backends::Target;
+use tollgate_backends::ir::{Fate, Reason};
 use tollgate_lang::machine::{EngineKind, Machine, Output};
 use tollgate_lang::tree::Program;
-use tollgate_lang::{ENGINES, Source, check};
+use tollgate_lang::{ENGINES, Source, check, jit};
 use tollgate_runtime::{HeapConfig, RefWidth, collector_names};
 
 use self::operations::Operations;
@@ -33,6 +35,14 @@ use self::operations::Operations;
 const CASES: u32 = 120;
 const EXTRA_CASES: u32 = 10;
 const EXTRA_ROUNDS: usize = 80;
+/// The rules by which barriers are left out.
+const ELISIONS: &[(&str, Reason)] = &[
+    ("card", Reason::NullValue),
+    ("card", Reason::FreshHolder),
+    ("card", Reason::SameSlot),
+    ("card", Reason::SameObject),
+    ("card", Reason::NeverEscapes),
+];
 const HEAP_BYTES: usize = 64 << 20;
 /// Where the program under test is kept.
 const LATEST: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/generated.toll");
@@ -124,6 +134,8 @@ fn difference(expected: &str, actual: &str) -> Option<String> {
 #[derive(Default)]
 struct Coverage {
     operations: Operations,
+    /// Why the JIT left barriers out, by collector.
+    elisions: BTreeMap<&'static str, BTreeSet<Reason>>,
     /// By engine and collector.
     objects_moved: BTreeMap<(&'static str, String), u64>,
 }
@@ -134,7 +146,29 @@ impl Coverage {
         let unmoved = self.objects_moved.iter().filter(|&((_, collector), &moved)| collector != "none" && moved == 0);
         let unmoved =
             unmoved.map(|((engine, collector), _)| format!("an object moving under {engine} and {collector}"));
-        self.operations.missing().into_iter().chain(unmoved).collect()
+        let occurred = |&(collector, reason): &(&str, Reason)| {
+            self.elisions.get(collector).is_some_and(|seen| seen.contains(&reason))
+        };
+        let unused = ELISIONS
+            .iter()
+            .filter(|rule| !occurred(rule))
+            .map(|(collector, reason)| format!("under {collector}, {reason}"));
+        self.operations.missing().into_iter().chain(unmoved).chain(unused).collect()
+    }
+
+    /// Compiles the program for the other target too, which this host cannot run.
+    fn add_elisions(&mut self, program: &Arc<Program>) -> Result<(), TestCaseError> {
+        let target = Target::ALL.into_iter().find(|&target| target != Target::HOST).expect("there are two targets");
+        for collector in collector_names() {
+            let config =
+                HeapConfig { collector: collector.into(), limit: HEAP_BYTES, verify: true, ..HeapConfig::default() };
+            let machine = Machine::new(program.clone(), &config, Output::new(io::sink(), io::sink()))?;
+            let reasons = self.elisions.entry(collector).or_default();
+            for record in jit::list(&machine, target, &[program.main])?.iter().flat_map(|listed| &listed.barriers) {
+                reasons.extend(if let Fate::Elided(reason) = record.fate { Some(reason) } else { None });
+            }
+        }
+        Ok(())
     }
 }
 
@@ -143,6 +177,7 @@ fn compare(source: &str, coverage: &mut Coverage) -> Result<(), TestCaseError> {
     let program = compile(source)?;
     let expected = oracle(&program)?;
     coverage.operations.add(&program, &oracle(&compile(&operations::traced(source))?)?.output);
+    coverage.add_elisions(&program)?;
     for engine in ENGINES {
         for config in heaps() {
             if env::var_os("ISOLATE").is_some() {

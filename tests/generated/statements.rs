@@ -240,10 +240,14 @@ impl Writer<'_> {
     fn store_twice(&mut self, body: &[Statement]) {
         let shape = self.shape("Node");
         let place = self.place(shape, 0);
-        let (first, second) = (self.value_for(&place, 1), self.allocation("Node", 0));
+        // A local is stored with no safepoint, so the first store's barrier may serve for it.
+        let second = if self.choose(2) == 0 { self.local("Node") } else { self.allocation("Node", 0) };
+        let first = self.value_for(&place, 1);
+        let (between, after) = body.split_at(self.choose(body.len() + 1));
         self.line(&format!("{} = {first};", place.text));
-        self.statements(body);
+        self.statements(between);
         self.line(&format!("{} = {second};", place.text));
+        self.statements(after);
     }
 
     /// An object that holds references across the body, and escapes on one path at most.

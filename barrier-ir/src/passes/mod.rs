@@ -19,6 +19,7 @@ mod redundancy;
 pub(crate) mod safepoints;
 pub(crate) mod simplify;
 mod uses;
+pub(crate) mod widen;
 
 use cranelift_codegen::Context;
 
