@@ -25,6 +25,13 @@ pub trait HostBarrierSet: Send + Sync {
     /// How references are stored in the heap.
     fn encoding(&self) -> Encoding;
 
+    /// The bits that a store of `object` would leave in a field now, colours included. A heap loader writes them
+    /// itself, and relies on equal steps in the address giving equal steps in the bits within one allocation.
+    #[inline]
+    fn stored_bits(&self, _thread: &ThreadContext, object: ObjectRef) -> u64 {
+        self.encoding().compress(Some(object))
+    }
+
     /// Reads a slot.
     #[inline]
     unsafe fn load_at(&self, _thread: &ThreadContext, slot: Slot, decorators: Decorators) -> Word {

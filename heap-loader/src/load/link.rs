@@ -1,0 +1,145 @@
+//! Writing references: directly in the raw phase, and through the barrier set's code afterwards.
+
+use std::ops::RangeInclusive;
+
+use tollgate_backends::host::ObjectRef;
+
+use super::copy::Piece;
+use super::plan::Placements;
+use super::stubs::{Link, SlotKind, Stubs};
+use super::table::{Bits, View};
+use crate::format::{Object, SLOT};
+
+/// Links a piece with raw stores, and says whether any stored bits were among the `watched`.
+///
+/// # Safety
+/// This is the raw phase, the piece has been copied, and all that it refers to is in the table.
+pub(super) unsafe fn raw(piece: &Piece<'_>, table: &View<'_>, watched: &RangeInclusive<u64>) -> bool {
+    let (low, span) = (*watched.start(), watched.end().wrapping_sub(*watched.start()));
+    let mut nearest = u64::MAX;
+    let mut note = |bits: u64| nearest = nearest.min(bits.wrapping_sub(low));
+    if piece.placements.is_congruent {
+        let (extent, entries) = (piece.objects.extent(piece.numbers), table.elements::<u32>());
+        let (numbers, slots) = (piece.objects.slots.as_ptr(), piece.room.pointer::<u32>(0).wrapping_sub(extent.start));
+        piece.objects.for_each_reference(extent, |slot| {
+            // SAFETY: the slot is within the piece, and its number was verified. Entry zero is null.
+            unsafe {
+                let bits = entries.add(numbers.add(slot).read() as usize).read();
+                bits.write(slots.wrapping_add(slot));
+                note(bits.into());
+            }
+        });
+    } else {
+        for (object, offset) in piece.laid_out() {
+            // SAFETY: the object is at that offset, and the caller's promise.
+            unsafe { raw_object(piece.placements, table, &object, piece.room, offset, &mut note) };
+        }
+    }
+    !watched.is_empty() && nearest <= span
+}
+
+/// Links the object that is `offset` bytes into `room`, under the contract of [`raw`].
+#[inline(always)]
+pub(super) unsafe fn raw_object(
+    placements: &Placements,
+    table: &View<'_>,
+    object: &Object<'_>,
+    room: ObjectRef,
+    offset: usize,
+    note: impl FnMut(u64),
+) {
+    #[inline(always)]
+    unsafe fn link<B: Bits>(entries: *mut B, targets: &[u32], slots: *mut B, mut note: impl FnMut(u64)) {
+        for (index, &target) in targets.iter().enumerate() {
+            // SAFETY: the object has a slot for each target, and their numbers were verified.
+            unsafe {
+                let bits = entries.add(target as usize).read();
+                bits.write(slots.add(index));
+                note(bits.into());
+            }
+        }
+    }
+    let tail = offset + placements.by_type[object.type_number].layout.tail;
+    // SAFETY: the caller's promise.
+    unsafe {
+        if placements.ref_bytes == SLOT {
+            link::<u32>(table.elements(), object.targets(), room.pointer(tail), note);
+        } else {
+            link::<u64>(table.elements(), object.targets(), room.pointer(tail), note);
+        }
+    }
+}
+
+/// The most references that one call of [`Links::add`] takes, and so about the most between two polls.
+pub(super) const LINKS_AT_ONCE: usize = 1024;
+
+/// References that wait for a stub. They are kept by number, so a safepoint does them no harm.
+pub(super) struct Links<'a> {
+    stubs: &'a Stubs,
+    placements: &'a Placements,
+    lists: [List; SlotKind::ALL.len()],
+    /// How many references the stubs have stored.
+    pub stored: usize,
+}
+
+struct List {
+    links: Box<[Link; 2 * LINKS_AT_ONCE]>,
+    length: usize,
+}
+
+impl List {
+    /// Nulls are dropped without a branch: they come in no pattern.
+    #[inline(always)]
+    fn add(&mut self, holder: u32, targets: &[u32], mut position: u32, step: u32) {
+        let mut length = self.length;
+        for &target in targets {
+            self.links[length % (2 * LINKS_AT_ONCE)] = Link { holder, position, target };
+            length += usize::from(target != 0);
+            position = position.wrapping_add(step);
+        }
+        self.length = length;
+    }
+}
+
+impl<'a> Links<'a> {
+    pub fn new(stubs: &'a Stubs, placements: &'a Placements) -> Self {
+        let list = |_| List { links: Box::new([Link::default(); _]), length: 0 };
+        Self { stubs, placements, lists: SlotKind::ALL.map(list), stored: 0 }
+    }
+
+    /// Adds the references of an object, and calls `make_room`, which must [`store`](Self::store), whenever many wait.
+    #[inline(always)]
+    pub fn add(&mut self, holder: u32, object: &Object<'_>, make_room: &mut impl FnMut(&mut Self)) {
+        let (targets, form, step) = (object.targets(), object.form, self.placements.ref_bytes);
+        let tail = self.placements.by_type[object.type_number].layout.tail;
+        let mut add = |kind: SlotKind, targets: &[u32], first: usize, step: usize| {
+            for (index, part) in targets.chunks(LINKS_AT_ONCE).enumerate() {
+                let list = &mut self.lists[kind as usize];
+                list.add(holder, part, (first + index * LINKS_AT_ONCE * step) as u32, step as u32);
+                if list.length >= LINKS_AT_ONCE {
+                    make_room(self);
+                }
+            }
+        };
+        if form.references_per_element != 0 {
+            add(SlotKind::Element, targets, 0, 1);
+        } else {
+            let (strong, weak) = targets.split_at(form.strong_fields);
+            add(SlotKind::Field, strong, tail, step);
+            add(SlotKind::WeakField, weak, tail + strong.len() * step, step);
+        }
+    }
+
+    /// Stores the references that wait.
+    ///
+    /// # Safety
+    /// Their holders have been copied, and they and the targets are in the table.
+    pub unsafe fn store(&mut self, table: &View<'_>) {
+        for (kind, list) in SlotKind::ALL.into_iter().zip(&mut self.lists) {
+            let links = &list.links[..std::mem::take(&mut list.length)];
+            // SAFETY: the caller's promise, and each position is a slot of this kind in its holder.
+            unsafe { self.stubs.store(kind, table, links) };
+            self.stored += links.len();
+        }
+    }
+}

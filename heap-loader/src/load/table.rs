@@ -1,0 +1,152 @@
+//! The table from numbers to objects.
+//!
+//! It is an array in the heap. In the raw phase its elements are raw bits, which the loader writes directly and copies
+//! into slots as they are. Afterwards they are handles: the collector finds and updates them as it would any array's,
+//! so they lengthen no pause that an array of that size would not.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
+use std::sync::atomic::fence;
+
+use tollgate_backends::ThreadContext;
+use tollgate_backends::host::{HostBarrierSet, ObjectRef, Slot};
+use tollgate_backends::ir::Decorators;
+
+use super::plan::Numbers;
+use crate::Heap;
+
+pub(super) struct Table<H: Heap> {
+    heap: Arc<H>,
+    array: H::Table,
+    length: usize,
+}
+
+impl<H: Heap> Table<H> {
+    pub fn new(heap: &Arc<H>, thread: &mut H::Thread, length: usize) -> Option<Self> {
+        Some(Self { array: heap.new_table(thread, length)?, heap: Arc::clone(heap), length })
+    }
+
+    /// The table until the thread's next safepoint.
+    pub fn view<'a>(&'a self, thread: &'a H::Thread) -> View<'a> {
+        let (heap, barriers) = (&*self.heap, self.heap.host_barriers());
+        View {
+            array: heap.locate(thread, &self.array),
+            first: heap.model().elements_offset,
+            ref_bytes: barriers.encoding().ref_bytes(),
+            length: self.length,
+            barriers,
+            context: heap.context(thread),
+        }
+    }
+
+    pub fn free(self, thread: &mut H::Thread) {
+        self.heap.free_table(thread, self.array);
+    }
+}
+
+/// A table, and the thread that is using it. Objects that pass through it are at their present addresses.
+#[derive(Clone, Copy)]
+pub(super) struct View<'a> {
+    pub array: ObjectRef,
+    pub context: &'a ThreadContext,
+    first: usize,
+    ref_bytes: usize,
+    length: usize,
+    barriers: &'a dyn HostBarrierSet,
+}
+
+impl View<'_> {
+    #[inline]
+    fn slot(&self, index: u32) -> Slot {
+        assert!((index as usize) < self.length);
+        Slot::element(self.array, self.first + index as usize * self.ref_bytes)
+    }
+
+    #[inline]
+    pub fn get(&self, index: u32) -> Option<ObjectRef> {
+        // SAFETY: the slot is an element, and the view borrows the thread, so no safepoint has passed.
+        unsafe { self.barriers.load_at(self.context, self.slot(index), Decorators::PLAIN) }.object()
+    }
+
+    /// An object that has been built.
+    #[inline]
+    pub fn object(&self, number: u32) -> ObjectRef {
+        self.get(number).expect("the object has been allocated")
+    }
+
+    pub fn set(&self, index: u32, object: Option<ObjectRef>) {
+        // SAFETY: as in `get`.
+        unsafe { self.barriers.store_at(self.context, self.slot(index), object.into(), Decorators::PLAIN) }
+    }
+
+    /// What a slot in the heap holds for `object`.
+    #[inline]
+    pub fn bits(&self, object: ObjectRef) -> u64 {
+        self.barriers.stored_bits(self.context, object)
+    }
+
+    /// The elements as raw bits of the heap's width.
+    #[inline]
+    pub fn elements<B: Bits>(&self) -> *mut B {
+        assert_eq!(size_of::<B>(), self.ref_bytes);
+        self.array.pointer(self.first)
+    }
+
+    /// Enters the objects of a room with no barrier, given the word of the room at which each starts.
+    ///
+    /// # Safety
+    /// No other thread of the loader uses these entries meanwhile. Outside the raw phase the objects are whole, and
+    /// [`run_barriers`](Self::run_barriers) follows before a safepoint.
+    #[inline]
+    pub unsafe fn enter<B: Bits>(&self, numbers: &Numbers, room: ObjectRef, words: impl Iterator<Item = u32>) {
+        assert!(numbers.end as usize <= self.length);
+        let second_word = ObjectRef::from_address(room.address() + size_of::<u64>()).unwrap_or(room);
+        let origin = self.bits(room);
+        let step = self.bits(second_word).wrapping_sub(origin);
+        // A concurrent marker that finds an entry must find the object's header.
+        fence(Release);
+        let entries = self.elements::<B>().wrapping_add(numbers.start as usize);
+        for (index, word) in (0..numbers.len()).zip(words) {
+            // SAFETY: the entry is in the table, and is the caller's own.
+            unsafe { B::truncate(origin.wrapping_add(step.wrapping_mul(word.into()))).write(entries.add(index)) };
+        }
+    }
+
+    /// Tells the collector about entries that were written directly, by copying them onto themselves.
+    pub fn run_barriers(&self, numbers: &Numbers) {
+        assert!(numbers.end as usize <= self.length);
+        let (first, how) = (self.slot(numbers.start), Decorators::PLAIN.uninitialised());
+        // SAFETY: the run is within the table, and as in `get`.
+        unsafe { self.barriers.array_copy(self.context, first, first, numbers.len(), how) }
+    }
+}
+
+/// A reference as the heap stores it.
+pub(super) trait Bits: Copy + Into<u64> {
+    fn truncate(bits: u64) -> Self;
+
+    /// Writes a slot that another thread may be reading.
+    ///
+    /// # Safety
+    /// The slot is live and aligned.
+    unsafe fn write(self, slot: *mut Self);
+}
+
+macro_rules! bits {
+    ($($bits:ty: $atomic:ident),*) => {$(
+        impl Bits for $bits {
+            #[inline(always)]
+            fn truncate(bits: u64) -> Self {
+                bits as Self
+            }
+
+            #[inline(always)]
+            unsafe fn write(self, slot: *mut Self) {
+                use std::sync::atomic::{Ordering, $atomic};
+                // SAFETY: the caller's promise.
+                unsafe { $atomic::from_ptr(slot) }.store(self, Ordering::Relaxed);
+            }
+        }
+    )*};
+}
+bits!(u32: AtomicU32, u64: AtomicU64);

@@ -1,0 +1,77 @@
+//! How an embedder describes its types and roots. An archive keeps the descriptions, and loads only where they hold.
+
+/// What a reference may lead to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reference {
+    /// The name of its target's type, or `None` for any type.
+    pub target: Option<String>,
+    /// Whether it may be null.
+    pub nullable: bool,
+}
+
+impl Reference {
+    /// Null, or an object of any type.
+    pub const ANY: Self = Self { target: None, nullable: true };
+
+    /// Null, or an object of the type called `name`.
+    pub fn to(name: impl Into<String>) -> Self {
+        Self { target: Some(name.into()), nullable: true }
+    }
+}
+
+/// What the objects of a type hold.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Shape {
+    /// Bytes that mean nothing to a collector, then strong references, then weak ones.
+    Struct {
+        /// The size of the plain part.
+        plain_bytes: u32,
+        /// The references that keep their targets alive.
+        strong: Vec<Reference>,
+        /// Those that do not.
+        weak: Vec<Reference>,
+    },
+    /// An array of plain elements of this many bytes each.
+    Plain(u8),
+    /// An array of strong references.
+    References(Reference),
+}
+
+/// A type of objects.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Type {
+    /// Its name, which no other type has.
+    pub name: String,
+    /// What its objects hold.
+    pub shape: Shape,
+    /// Whether its objects can be interned. Then it is a plain array, or a struct whose only reference is strong,
+    /// never null and leads to one.
+    pub is_string: bool,
+}
+
+/// A root, as the program declares it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RootType {
+    /// Its name.
+    pub name: String,
+    /// What it may refer to, or `None` for a scalar.
+    pub reference: Option<Reference>,
+}
+
+/// What ties an archive to its program.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Schema {
+    /// A hash of all that decides what the objects are. An archive with another one is stale.
+    pub fingerprint: [u8; 32],
+    /// The roots. Everywhere else a root is named by its position here.
+    pub roots: Vec<RootType>,
+}
+
+/// What a root holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Value<Object> {
+    /// Bits that mean nothing to a collector.
+    Scalar(u64),
+    /// An object, or null.
+    Reference(Option<Object>),
+}
