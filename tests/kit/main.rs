@@ -8,3 +8,4 @@ mod misuse;
 mod moving_heap;
 mod optimiser;
 mod safepoints;
+mod sequences;

@@ -1,6 +1,7 @@
 //! A heap that moves every live object at every allocation and every poll, and poisons what it leaves.
 
 use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
 
 use tollgate_backends::cranelift_jit::JITModule;
 use tollgate_backends::cranelift_module::Module;
@@ -15,6 +16,8 @@ use tollgate_backends::{
 use crate::front_end::{FrontEnd, NAN_BOXING, NEXT, WORD, compile, signature};
 
 const POISON: u64 = 0xdead_dead_dead_dead;
+/// A byte of the header that a barrier may set.
+pub const DIRTY_FLAG: i32 = 7;
 type Object = Box<[Cell<u64>]>;
 
 #[derive(Default)]
@@ -25,12 +28,20 @@ pub struct Heap {
     live: RefCell<Vec<Object>>,
     /// Kept so that no address is used twice.
     dead: RefCell<Vec<Object>>,
+    /// Whether an object that has survived a collection must have its flag set when a reference is stored in it.
+    pub demands_barriers: Cell<bool>,
+    /// The reference fields of the survivors of the last collection.
+    fields_then: RefCell<Vec<[u64; 2]>>,
     pub collections: Cell<usize>,
     pub callback: Cell<Option<Callable>>,
 }
 
 fn address(object: &Object) -> u64 {
     object.as_ptr().expose_provenance() as u64
+}
+
+fn references(object: &Object) -> [u64; 2] {
+    [object[NEXT as usize / 8].get(), NAN_BOXING.address(object[WORD as usize / 8].get()).unwrap_or(0)]
 }
 
 impl Heap {
@@ -46,6 +57,11 @@ impl Heap {
     /// Generated code is waiting in a stub or an exit.
     pub fn collect(&self) {
         let old = self.live.take();
+        for (object, then) in old.iter().zip(self.fields_then.take()).filter(|_| self.demands_barriers.get()) {
+            let is_written = references(object).into_iter().zip(then).any(|(now, then)| now != then && now != 0);
+            assert!(!is_written || object[0].get() >> (8 * DIRTY_FLAG) != 0, "a store has lost its barrier");
+        }
+        old.iter().for_each(|object| object[0].set(object[0].get() & !(0xff << (8 * DIRTY_FLAG))));
         let mut copies = vec![None; old.len()];
         let mut forward = |word: u64, kind: RefKind| {
             let from = if kind == RefKind::Ref { Some(word) } else { NAN_BOXING.address(word) };
@@ -67,6 +83,7 @@ impl Heap {
             scanned += 1;
         }
         old.iter().flatten().for_each(|word| word.set(POISON));
+        self.fields_then.replace(self.live.borrow().iter().map(references).collect());
         self.dead.borrow_mut().extend(old);
         self.collections.set(self.collections.get() + 1);
     }
@@ -105,8 +122,15 @@ pub struct Callable {
 
 pub struct Machine {
     pub heap: Box<Heap>,
-    module: JITModule,
+    module: ManuallyDrop<JITModule>,
     compiler: Compiler,
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        // SAFETY: the module is not used again, and none of its code is running.
+        unsafe { ManuallyDrop::take(&mut self.module).free_memory() }
+    }
 }
 
 impl Machine {
@@ -126,13 +150,13 @@ impl Machine {
         let runtime = BumpRuntime::new(linker, allocate).and_then(|runtime| runtime.with_polls(linker, poll)).unwrap();
         let mut environment = Environment::new(Box::new(barriers), Box::new(runtime), ContextSource::PinnedRegister);
         environment.tagging = Some(NAN_BOXING);
-        Self { heap, compiler: Compiler::new(module.isa(), environment).unwrap(), module }
+        Self { heap, compiler: Compiler::new(module.isa(), environment).unwrap(), module: ManuallyDrop::new(module) }
     }
 
     pub fn exit(&mut self, host: extern "C" fn(&ThreadContext) -> u64) -> UserExternalName {
         let mut like = Function::new();
         like.signature = self.module.make_signature();
-        let mut linker = ModuleLinker::new(&mut self.module, ContextSource::PinnedRegister);
+        let mut linker = ModuleLinker::new(&mut *self.module, ContextSource::PinnedRegister);
         linker.exit("host", &signature(&like, 0), host as *const u8).unwrap()
     }
 
@@ -144,8 +168,8 @@ impl Machine {
         let (context, compiled) = compile(&self.compiler, [Kind::I64; N], build).unwrap();
         let id = self.module.declare_anonymous_function(&context.func.signature).unwrap();
         let entry =
-            ModuleLinker::new(&mut self.module, ContextSource::PinnedRegister).entry(&context.func.signature).unwrap();
-        MachineCode::new(&context, id).define(&mut self.module).unwrap();
+            ModuleLinker::new(&mut *self.module, ContextSource::PinnedRegister).entry(&context.func.signature).unwrap();
+        MachineCode::new(&context, id).define(&mut *self.module).unwrap();
         self.module.finalize_definitions().unwrap();
         let code = self.module.get_finalized_function(id);
         self.heap.code.insert(code.addr(), compiled.stack_maps);

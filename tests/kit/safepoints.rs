@@ -10,7 +10,7 @@ use tollgate_backends::{Target, ThreadContext};
 use crate::front_end::{ID, NAN_BOXING, NEXT, OBJECT_BYTES, PLAIN, WORD, cards, environment, show, show_with};
 use crate::moving_heap::{Heap, Machine};
 
-extern "C" fn collect(context: &ThreadContext) -> u64 {
+pub extern "C" fn collect(context: &ThreadContext) -> u64 {
     Heap::of(context).collect();
     Heap::of(context).live_objects() as u64
 }
