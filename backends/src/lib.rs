@@ -1,6 +1,6 @@
 //! Barrier sets for [`tollgate_barrier_ir`], and what their code needs around it on x86_64 and aarch64.
 //!
-//! - [`none`], [`card`] and [`satb`] are the sets. Each has a Rust twin, on the traits in [`host`], for host code.
+//! - [`none`], [`card`], [`satb`] and [`load`] are the sets. Each has a Rust twin, on the traits in [`host`].
 //! - [`ThreadContext`] and [`BumpRuntime`] give inline allocation and polls, with slow paths made by a [`Linker`].
 //! - [`CodeMap`] finds the references in a thread's generated frames.
 
@@ -13,6 +13,7 @@ mod jit;
 mod linker;
 #[cfg(feature = "listing")]
 pub mod listing;
+pub mod load;
 pub mod none;
 mod runtime;
 pub mod satb;

@@ -3,14 +3,29 @@
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value, types};
 
-use crate::{Access, AtomicAccess, Barrier, Emitter, Fact, LoopMotion, RangeAccess, RefKind};
+use crate::{Access, AtomicAccess, Barrier, Emitter, Environment, Fact, LoopMotion, RangeAccess, RefKind};
 
 /// Turns accesses into code. The defaults are the raw behaviour, so an empty `impl` is a set with no barriers.
 ///
 /// Each access takes three steps: a fence scope opens, the address is [resolved](Self::resolve), and a
-/// `*_resolved` method emits it. Override the last. Raw accesses never come here. Nothing that a set emits may
+/// `*_resolved` method emits it. Override the last. Raw accesses come here only for their colour. Nothing that a set emits may
 /// reach a safepoint.
 pub trait BarrierSet: Send + Sync {
+    /// Says why the set cannot work in `environment`, if it cannot.
+    fn check_environment(&self, _environment: &Environment) -> Result<(), &'static str> {
+        Ok(())
+    }
+
+    /// Adds the set's own marks to `bits`, which stand for the reference `value`. Raw accesses get them too.
+    fn add_colour(&self, _emit: &mut Emitter<'_>, _access: &Access, _value: Value, bits: Value) -> Value {
+        bits
+    }
+
+    /// Undoes [`add_colour`](Self::add_colour).
+    fn strip_colour(&self, _emit: &mut Emitter<'_>, _access: &Access, bits: Value) -> Value {
+        bits
+    }
+
     /// Gives the holder through which an access must go. That is the holder itself under a to-space invariant,
     /// and otherwise its forwarding pointer; [`Access::writes`] says whether it must be the final copy.
     fn resolve(&self, _emit: &mut Emitter<'_>, access: &Access) -> Value {

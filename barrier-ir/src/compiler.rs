@@ -36,6 +36,7 @@ impl Compiler {
         if matches!(environment.context, ContextSource::Fixed(Address::Context(_))) {
             return Err(Error::Target("the address of the context cannot be in the context".into()));
         }
+        environment.barriers.check_environment(&environment).map_err(Error::BarrierSet)?;
         Ok(Self { environment, optimising: isa_with(isa, &[])?, literal: isa_with(isa, &[("opt_level", "none")])? })
     }
 

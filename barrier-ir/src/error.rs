@@ -18,6 +18,9 @@ pub enum Error {
     /// The target or its settings cannot support the environment.
     #[error("{0}")]
     Target(String),
+    /// The barrier set cannot work in the environment.
+    #[error("{0}")]
+    BarrierSet(&'static str),
     /// Cranelift refused the function.
     #[error("Cranelift refused the function: {}", detail(.0))]
     Codegen(#[from] CodegenError),

@@ -12,18 +12,30 @@ use crate::{HeapError, Mutator, OutOfMemory};
 /// Makes a collector. One that has threads of its own gives them the `Arc`, and joins them when it is dropped.
 type Create = fn(Arc<Shared>) -> Result<Box<dyn Collector>, HeapError>;
 
-const COLLECTORS: &[(&str, Create)] = &[("none", crate::none::create), ("card", crate::card::create)];
+/// What a collector needs of the bits of a reference.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pointers {
+    Plain,
+    /// The bits that alignment leaves free are its own, so a 32-bit reference is never shifted.
+    Coloured,
+}
+
+const COLLECTORS: &[(&str, Create, Pointers)] = &[
+    ("none", crate::none::create, Pointers::Plain),
+    ("card", crate::card::create, Pointers::Plain),
+    ("load", crate::load::create, Pointers::Coloured),
+];
 
 pub(crate) const DEFAULT: &str = "card";
 
 /// The names that [`HeapConfig::collector`](crate::HeapConfig::collector) may have.
 pub fn collector_names() -> impl Iterator<Item = &'static str> {
-    COLLECTORS.iter().map(|&(name, _)| name)
+    COLLECTORS.iter().map(|&(name, ..)| name)
 }
 
-pub(crate) fn find(name: &str) -> Result<Create, HeapError> {
-    let found = COLLECTORS.iter().find(|&&(known, _)| known == name);
-    found.map(|&(_, create)| create).ok_or_else(|| HeapError::UnknownCollector(name.to_owned()))
+pub(crate) fn find(name: &str) -> Result<(Create, Pointers), HeapError> {
+    let found = COLLECTORS.iter().find(|&&(known, ..)| known == name);
+    found.map(|&(_, create, pointers)| (create, pointers)).ok_or_else(|| HeapError::UnknownCollector(name.to_owned()))
 }
 
 /// Room for one object. It gets its header before the next safepoint.
@@ -54,6 +66,9 @@ pub(crate) trait Collector: Send + Sync {
 
     /// Runs after the last safepoint of a slow allocation. Stores into the object may come without their barriers.
     fn make_up_for_elided_barriers(&self, _object: ObjectRef, _bytes: usize) {}
+
+    /// Runs on a thread that was interrupted, before it goes on from its safepoint.
+    fn thread_polled(&self, _thread: &ThreadContext) {}
 
     /// Runs on a new thread before its first access. No pause is under way.
     fn thread_attached(&self, _thread: &ThreadContext) {}

@@ -1,6 +1,7 @@
 //! The choices that are made when a heap is created.
 
 use crate::HeapError;
+use crate::collector::Pointers;
 
 /// How wide a reference is in the heap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,23 +50,38 @@ impl HeapConfig {
     pub const MIN_LIMIT: usize = 1 << 20;
     /// The greatest limit with 32-bit references.
     pub const MAX_NARROW_LIMIT: usize = 32 << 30;
+    /// The same, for a collector that colours its pointers.
+    pub const MAX_COLOURED_NARROW_LIMIT: usize = 4 << 30;
     /// The greatest limit.
     pub const MAX_LIMIT: usize = 1 << 40;
 
-    pub(crate) fn check(&self) -> Result<(), HeapError> {
+    pub(crate) fn check(&self, pointers: Pointers) -> Result<(), HeapError> {
+        let reach = pointers.narrow_reach();
         match self.limit {
             ..Self::MIN_LIMIT => Err(HeapError::TooSmall(self.limit)),
             limit if limit > Self::MAX_LIMIT => Err(HeapError::TooLarge(limit)),
-            limit if limit > Self::MAX_NARROW_LIMIT && self.is_narrow() => Err(HeapError::TooLargeForNarrowRefs(limit)),
+            limit if limit > reach && self.is_narrow(pointers) => {
+                Err(HeapError::TooLargeForNarrowRefs { limit, reach })
+            }
             _ => Ok(()),
         }
     }
 
-    pub(crate) fn is_narrow(&self) -> bool {
+    pub(crate) fn is_narrow(&self, pointers: Pointers) -> bool {
         match self.refs {
-            RefWidth::Automatic => self.limit <= Self::MAX_NARROW_LIMIT,
+            RefWidth::Automatic => self.limit <= pointers.narrow_reach(),
             RefWidth::Bits32 => true,
             RefWidth::Bits64 => false,
+        }
+    }
+}
+
+impl Pointers {
+    /// How many bytes a 32-bit reference can span.
+    pub fn narrow_reach(self) -> usize {
+        match self {
+            Self::Plain => HeapConfig::MAX_NARROW_LIMIT,
+            Self::Coloured => HeapConfig::MAX_COLOURED_NARROW_LIMIT,
         }
     }
 }

@@ -18,15 +18,24 @@ pub enum HeapError {
     /// The limit is above [`HeapConfig::MAX_LIMIT`].
     #[error("a heap of {0} bytes is too large: the most is {most} GB", most = HeapConfig::MAX_LIMIT >> 30)]
     TooLarge(usize),
-    /// The limit is above [`HeapConfig::MAX_NARROW_LIMIT`], and 32-bit references were asked for.
+    /// The limit is beyond the reach of the 32-bit references that were asked for.
     #[error(
-        "a heap of {0} bytes is too large for 32-bit references, which reach {most} GB: use 64-bit references",
-        most = HeapConfig::MAX_NARROW_LIMIT >> 30
+        "a heap of {limit} bytes is too large for 32-bit references, which reach {most} GB with this collector: use \
+         64-bit references",
+        most = .reach >> 30
     )]
-    TooLargeForNarrowRefs(usize),
+    TooLargeForNarrowRefs {
+        /// The limit that was asked for.
+        limit: usize,
+        /// The greatest that the collector allows.
+        reach: usize,
+    },
     /// The operating system refused the address space.
     #[error("cannot reserve memory for the heap: {0}")]
     Reserve(#[from] std::io::Error),
+    /// The operating system refused the collector a thread.
+    #[error("cannot start the collector's thread: {0}")]
+    Thread(std::io::Error),
 }
 
 /// Why a type could not be defined.

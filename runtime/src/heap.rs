@@ -40,9 +40,9 @@ pub struct Heap {
 impl Heap {
     /// Reserves a heap's addresses. It touches almost no memory.
     pub fn new(config: &HeapConfig) -> Result<Self, HeapError> {
-        let create = collector::find(&config.collector)?;
-        config.check()?;
-        let arena = Arena::reserve(config)?;
+        let (create, pointers) = collector::find(&config.collector)?;
+        config.check(pointers)?;
+        let arena = Arena::reserve(config, pointers)?;
         let shared = Arc::new(Shared {
             config: config.clone(),
             types: Types::new(arena.encoding)?,

@@ -5,12 +5,16 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use hashbrown::HashTable;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxBuildHasher;
 use tollgate_backends::host::{ObjectRef, Slot};
+use tollgate_backends::load::COLOUR_BITS;
 
 use crate::threads::World;
 use crate::{Decorators, Ref, Word};
+
+/// A concurrent sweep lets other threads in after this many entries.
+const SWEEP_STEP: usize = 256;
 
 /// A short string's length and bytes, so that looking it up reads no other string. Or a long one's hash.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,6 +51,8 @@ struct Entries {
     all: HashTable<Entry>,
     /// The key and address of each young string, so that a young collection need not look at the others.
     young: Vec<(Key, ObjectRef)>,
+    /// How many times the entries may have changed buckets.
+    rehashes: u64,
 }
 
 /// No safepoint comes while the lock is held.
@@ -59,35 +65,76 @@ impl InternTable {
         let (thread, bytes) = (string.thread(), string.string_bytes());
         let key = Key::of(bytes);
         let phantom = Decorators::PLAIN.phantom();
-        let load = |entry: &Entry, decorators| {
+        // The string is kept alive even to compare it, because that loads its bytes.
+        let load = |entry: &Entry| {
             // SAFETY: the thread is running, and the cell is a root that holds a string.
-            let word = unsafe { thread.barriers().load_at(&thread.context, Slot::root(&entry.string), decorators) };
+            let word = unsafe { thread.barriers().load_at(&thread.context, Slot::root(&entry.string), phantom) };
             word.object().map(|object| Ref::new(thread, object))
         };
         let is_equal = |entry: &Entry| {
-            let same_bytes = || load(entry, phantom.no_keep_alive()).is_some_and(|old| old.string_bytes() == bytes);
+            let same_bytes = || load(entry).is_some_and(|old| old.string_bytes() == bytes);
             entry.key == key && (key.is_exact() || same_bytes())
         };
 
         let mut entries = self.0.lock();
-        if let Some(canonical) = entries.all.find(key.hash(), is_equal).and_then(|entry| load(entry, phantom)) {
+        if let Some(canonical) = entries.all.find(key.hash(), is_equal).and_then(load) {
             return canonical;
         }
         let entry = Entry { key, string: AtomicU64::new(0) };
         let (slot, word) = (Slot::root(&entry.string), Word::from(string.object()));
         // SAFETY: the thread is running, and the cell is a root.
         unsafe { thread.barriers().store_at(&thread.context, slot, word, phantom.uninitialised()) };
+        entries.rehashes += u64::from(entries.all.len() == entries.all.capacity());
         entries.all.insert_unique(key.hash(), entry, |entry| entry.key.hash());
         if thread.heap.collector.is_young(string.object()) {
             entries.young.push((key, string.object()));
         }
         string
     }
+
+    /// Shows `keeps` each entry's cell, some perhaps twice, and forgets those that it does not keep. Other threads go on
+    /// interning, and it may miss what they add.
+    pub fn sweep_concurrently(&self, mut keeps: impl FnMut(&AtomicU64) -> bool) {
+        let mut entries = self.0.lock();
+        let (mut next, mut rehashes) = (0, entries.rehashes);
+        while next < entries.all.num_buckets() {
+            for bucket in next..next + SWEEP_STEP {
+                if let Ok(entry) = entries.all.get_bucket_entry(bucket)
+                    && !keeps(&entry.get().string)
+                {
+                    entry.remove();
+                }
+            }
+            MutexGuard::bump(&mut entries);
+            next = if std::mem::replace(&mut rehashes, entries.rehashes) == rehashes { next + SWEEP_STEP } else { 0 };
+        }
+    }
+
+    /// The same for the strings that were young. `fate` says whether one that it keeps still is.
+    pub fn sweep_young_concurrently(&self, mut fate: impl FnMut(&AtomicU64) -> Option<bool>) {
+        let mut entries = self.0.lock();
+        for step in std::mem::take(&mut entries.young).chunks(SWEEP_STEP) {
+            for &(key, _) in step {
+                let mut young = None;
+                let mut is_dead = |entry: &Entry| {
+                    let fate = fate(&entry.string);
+                    young = young.or_else(|| (fate == Some(true)).then(|| entry.string()));
+                    fate.is_none()
+                };
+                while let Ok(entry) = entries.all.find_entry(key.hash(), |entry| entry.key == key && is_dead(entry)) {
+                    entry.remove();
+                }
+                entries.young.extend(young.map(|string| (key, string)));
+            }
+            MutexGuard::bump(&mut entries);
+        }
+    }
 }
 
 impl Entry {
+    /// Without its colour, if it has one.
     fn string(&self) -> ObjectRef {
-        Word(self.string.load(Relaxed)).object().expect("an entry is never null")
+        Word(self.string.load(Relaxed) & !u64::from(COLOUR_BITS)).object().expect("an entry is never null")
     }
 
     fn set_string(&self, string: ObjectRef) {
@@ -99,7 +146,7 @@ impl World<'_> {
     /// Asks where each young interned string is now, and whether it is still young. One that is nowhere is forgotten.
     /// No new address is another young string's old one.
     pub fn sweep_young_interned(&self, mut fate: impl FnMut(ObjectRef) -> Option<(ObjectRef, bool)>) {
-        let Entries { all, young } = &mut *self.shared.interned.0.lock();
+        let Entries { all, young, .. } = &mut *self.shared.interned.0.lock();
         young.retain_mut(|(key, string)| {
             let Ok(entry) = all.find_entry(key.hash(), |entry| entry.string() == *string) else {
                 unreachable!("a young string is in the table")
@@ -116,7 +163,7 @@ impl World<'_> {
 
     /// Asks where each interned string is now, after a collection that left none young. One that is nowhere is forgotten.
     pub fn sweep_interned(&self, mut fate: impl FnMut(ObjectRef) -> Option<ObjectRef>) {
-        let Entries { all, young } = &mut *self.shared.interned.0.lock();
+        let Entries { all, young, .. } = &mut *self.shared.interned.0.lock();
         young.clear();
         all.retain(|entry| fate(entry.string()).map(|new| entry.set_string(new)).is_some());
     }

@@ -32,6 +32,7 @@ mod error;
 mod generational;
 mod heap;
 mod intern;
+mod load;
 mod memory;
 mod mutator;
 mod none;

@@ -28,6 +28,15 @@ struct State {
     pauses_ended: u64,
 }
 
+impl State {
+    fn interrupt_all(&self) {
+        for thread in &self.attached {
+            // SAFETY: a thread is alive while it is in the list.
+            unsafe { thread.0.as_ref() }.context.interrupt();
+        }
+    }
+}
+
 /// The threads of one heap.
 #[derive(Default)]
 pub(crate) struct Threads {
@@ -57,6 +66,11 @@ impl Threads {
     /// Parks a running thread for as long as a pause lasts, if one is wanted.
     pub fn yield_to_pause(&self) {
         self.park_if_stopping(&mut self.state.lock());
+    }
+
+    /// Sends every thread through the slow path of its next poll, and does not wait for that.
+    pub fn interrupt_all(&self) {
+        self.state.lock().interrupt_all();
     }
 
     /// Runs `action` on a running thread, and lets pauses come and go meanwhile.
@@ -125,10 +139,7 @@ impl Shared {
     fn stop(&self, mut state: MutexGuard<'_, State>) -> World<'_> {
         let started = Instant::now();
         state.stopping = true;
-        for thread in &state.attached {
-            // SAFETY: a thread is alive while it is in the list.
-            unsafe { thread.0.as_ref() }.context.interrupt();
-        }
+        state.interrupt_all();
         self.threads.all_stopped.wait_while(&mut state, |state| state.running > 0);
         World { shared: self, threads: state.attached.clone(), started, not_shared: PhantomData }
     }

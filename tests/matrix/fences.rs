@@ -35,7 +35,7 @@ const TABLE: &[(Operation, Decorators, &[&str], &[&str])] = &[
 ];
 
 pub fn check<S: Subject>() {
-    for heap in [Width::Wide, Width::Based].map(Heap::new) {
+    for heap in [Width::Wide, Width::BasedUnshifted].map(Heap::new) {
         for &(operation, how, on_x86, on_arm) in TABLE {
             let case = Case { operation, kind: Kind::Ref, location: Location::Element, how };
             for (target, right) in [(Target::X86_64, on_x86), (Target::Aarch64, on_arm)] {

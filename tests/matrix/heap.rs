@@ -120,7 +120,10 @@ impl Heap {
     /// Gives what barriers have done, and leaves the thread and the cards as new.
     pub fn take_effects(&self) -> Effects {
         let flushed = self.logged.borrow().len();
-        flush_log(&self.context);
+        // Without a log, the barrier words mean something else.
+        if self.log_entries.get() != 0 {
+            flush_log(&self.context);
+        }
         let left = self.logged.borrow().len() - flushed;
         assert!(left == 0 || left < self.log_entries.get(), "a full log was not flushed");
         (0..BARRIER_WORDS).for_each(|word| self.context.barrier_word(word).store(0, Relaxed));

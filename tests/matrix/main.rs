@@ -17,47 +17,37 @@ mod twin;
 
 mod sets {
     pub mod card;
+    pub mod load;
     pub mod none;
     pub mod satb;
 }
 
 macro_rules! matrix {
-    ($($name:ident: $subject:ty,)*) => {$(
+    ($name:ident: $subject:ty) => {
+        matrix!($name: $subject, wide: Wide, narrow: Narrow, shifted: Shifted, based: Based);
+    };
+    ($name:ident: $subject:ty, $($test:ident: $width:ident),*) => {
         mod $name {
             use crate::subject::Width;
             use crate::{fences, run, sets};
 
-            #[test]
-            fn wide() {
-                run::every_case::<$subject>(Width::Wide);
-            }
-
-            #[test]
-            fn narrow() {
-                run::every_case::<$subject>(Width::Narrow);
-            }
-
-            #[test]
-            fn shifted() {
-                run::every_case::<$subject>(Width::Shifted);
-            }
-
-            #[test]
-            fn based() {
-                run::every_case::<$subject>(Width::Based);
-            }
+            $(
+                #[test]
+                fn $test() {
+                    run::every_case::<$subject>(Width::$width);
+                }
+            )*
 
             #[test]
             fn fences() {
                 fences::check::<$subject>();
             }
         }
-    )*};
+    };
 }
 
-matrix! {
-    none: sets::none::NoSet,
-    card: sets::card::Card<false>,
-    conditional_card: sets::card::Card<true>,
-    satb: sets::satb::Satb,
-}
+matrix!(none: sets::none::NoSet);
+matrix!(card: sets::card::Card<false>);
+matrix!(conditional_card: sets::card::Card<true>);
+matrix!(satb: sets::satb::Satb);
+matrix!(load: sets::load::Load, wide: Wide, narrow: Narrow, based: BasedUnshifted);

@@ -22,6 +22,8 @@ pub struct Trace {
     /// The slots of its clone.
     pub clone: Vec<(u64, History)>,
     pub reads: Vec<u64>,
+    /// Where each of those was.
+    pub read_addresses: Vec<usize>,
     pub writes: Vec<Write>,
     /// Whether a compiler saw that null is stored. A twin sees nothing.
     pub proved_null: bool,
@@ -36,7 +38,12 @@ struct Model<'a> {
 }
 
 impl Model<'_> {
+    fn address(&self, holder: usize, index: usize) -> usize {
+        holder + first_slot(self.case) + index * self.heap.width.slot_bytes(self.case)
+    }
+
     fn read(&mut self, index: usize) -> u64 {
+        self.trace.read_addresses.push(self.address(self.heap.holder(), index));
         let (value, history) = &mut self.trace.slots[index];
         *history = History::Read;
         self.trace.reads.push(*value);
@@ -44,8 +51,7 @@ impl Model<'_> {
     }
 
     fn record(&mut self, holder: usize, index: usize, old: Option<u64>) {
-        let address = holder + first_slot(self.case) + index * self.heap.width.slot_bytes(self.case);
-        self.trace.writes.push(Write { holder, address, old });
+        self.trace.writes.push(Write { holder, address: self.address(holder, index), old });
     }
 
     fn write(&mut self, index: usize, new: u64) {

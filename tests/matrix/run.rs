@@ -17,6 +17,8 @@ struct Outcome {
 }
 
 fn expected<S: Subject>(heap: &Heap, phase: S::Phase, case: &Case, input: &Input, is_compiled: bool) -> Outcome {
+    let fails = is_compiled && S::fails_spuriously(phase, case, input.before[input.index]);
+    let input = &Input { expected: if fails { !input.before[input.index] } else { input.expected }, ..input.clone() };
     let trace = model::trace(heap, case, input, is_compiled);
     let bits = |slots: &[(u64, History)]| {
         slots.iter().map(|&(value, history)| S::bits(heap, phase, case, value, history)).collect()
@@ -55,7 +57,7 @@ pub fn every_case<S: Subject>(width: Width) {
     let heap = &*Heap::new(width);
     let (program, twin) = (Program::new::<S>(heap), S::twin(heap));
     for (case, function) in &program.functions {
-        let inputs = case.inputs(width.objects(S::NARROW_ADDRESS_BITS), width.slot_bytes(case));
+        let inputs = case.inputs(width.objects(), width.slot_bytes(case));
         assert!(!inputs.is_empty(), "{case:?} is never run");
         for (input, &phase) in inputs.iter().flat_map(|input| S::PHASES.iter().map(move |phase| (input, phase))) {
             let check = |who: &str, is_compiled: bool, access: &dyn Fn() -> u64| {

@@ -17,6 +17,7 @@ pub enum Width {
     Narrow,
     Shifted,
     Based,
+    BasedUnshifted,
 }
 
 impl Width {
@@ -26,6 +27,7 @@ impl Width {
             Self::Narrow => Encoding::Narrow { base: 0, shift: 0 },
             Self::Shifted => Encoding::Narrow { base: 0, shift: 3 },
             Self::Based => Encoding::Narrow { base: 0x7100_0000_0000, shift: 3 },
+            Self::BasedUnshifted => Encoding::Narrow { base: 0x7100_0000_0000, shift: 0 },
         }
     }
 
@@ -44,11 +46,11 @@ impl Width {
         }
     }
 
-    /// Two addresses near the top of what `bits` bits reach. Nothing is there, and no barrier may look.
-    pub fn objects(self, bits: u32) -> [u64; 2] {
-        [0x1238, 0x7770].map(|below| match self.encoding() {
+    /// Two addresses near the top of what a reference reaches. Nothing is there, and no barrier may look.
+    pub fn objects(self) -> [u64; 2] {
+        [0x1238, 0x1_7770].map(|below| match self.encoding() {
             Encoding::Wide => 0x7200_0000_0000 - below,
-            Encoding::Narrow { base, shift } => base as u64 + (1 << (bits + u32::from(shift))) - below,
+            Encoding::Narrow { base, shift } => base as u64 + (1 << (32 + shift)) - below,
         })
     }
 }
@@ -82,8 +84,6 @@ pub trait Subject {
     /// A state of the collector in which the barriers act differently.
     type Phase: Copy + Debug + 'static;
     const PHASES: &'static [Self::Phase];
-    /// How many bits of a narrow slot hold its address.
-    const NARROW_ADDRESS_BITS: u32 = 32;
 
     fn barriers(heap: &Heap, linker: &mut dyn Linker) -> impl BarrierSet + 'static;
 
@@ -95,6 +95,11 @@ pub trait Subject {
     /// What a slot with `value` holds. Before the access every slot is [`History::Untouched`].
     fn bits(heap: &Heap, _phase: Self::Phase, case: &Case, value: u64, _history: History) -> u64 {
         heap.width.plain_bits(case, value)
+    }
+
+    /// Whether a compiled compare-exchange fails on a slot that holds `value`, even if that is expected.
+    fn fails_spuriously(_phase: Self::Phase, _case: &Case, _value: u64) -> bool {
+        false
     }
 
     /// What the barriers of an access to references, which is not raw, must do.

@@ -31,14 +31,7 @@ impl CardBarriers {
     }
 
     fn mark(&self, emit: &mut Emitter<'_>, card: Value) {
-        let folded = match self.biased_base {
-            Address::Constant(base) => i32::try_from(base as i64).ok(),
-            _ => None,
-        };
-        let (address, offset) = folded.map(|offset| (card, offset)).unwrap_or_else(|| {
-            let base = emit.address(&self.biased_base);
-            (emit.ins().iadd(base, card), 0)
-        });
+        let (address, offset) = emit.table_entry(&self.biased_base, card);
         let dirty = |emit: &mut Emitter<'_>| {
             let dirty = emit.ins().iconst(types::I8, i64::from(DIRTY));
             emit.ins().store(MemFlagsData::trusted(), dirty, address, offset);

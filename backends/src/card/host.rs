@@ -22,6 +22,10 @@ impl CardTable {
         Self { biased_base: cards.expose_provenance().wrapping_sub(heap_start >> CARD_SHIFT) }
     }
 
+    pub(crate) fn from_biased_base(biased_base: usize) -> Self {
+        Self { biased_base }
+    }
+
     /// Where the card of address zero would be. Below 2^31, x86_64 folds it into the store.
     pub fn biased_base(self) -> usize {
         self.biased_base

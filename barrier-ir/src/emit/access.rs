@@ -12,7 +12,7 @@ use crate::{Decorators, Environment, Kind, Location, Motion, Ordering, Slot};
 
 /// One access, as a barrier set sees it.
 ///
-/// A *value* is what the front end holds. Its *bits* are what the slot holds: a compressed reference, or the
+/// A *value* is what the front end holds. Its *bits* are what the slot holds: a compressed or coloured reference, or the
 /// integer that an ordered float travels as.
 #[derive(Clone, Copy, Debug)]
 pub struct Access {
@@ -63,8 +63,9 @@ impl Access {
 
     /// The bits for `value`.
     pub fn encode(&self, emit: &mut Emitter<'_>, value: Value) -> Value {
-        if self.is_compressible() {
-            emit.compress(value, self.decorators.not_null)
+        if self.is_reference() {
+            let bits = if self.is_compressible() { emit.compress(value, self.decorators.not_null) } else { value };
+            emit.environment().barriers.add_colour(emit, self, value, bits)
         } else if self.is_float_as_integer(emit) {
             let ty = self.bits_type(emit);
             emit.ins().bitcast(ty, MemFlagsData::new(), value)
@@ -75,8 +76,9 @@ impl Access {
 
     /// The value for `bits`.
     pub fn decode(&self, emit: &mut Emitter<'_>, bits: Value) -> Value {
-        if self.is_compressible() {
-            emit.decompress(bits, self.decorators.not_null)
+        if self.is_reference() {
+            let bits = emit.environment().barriers.strip_colour(emit, self, bits);
+            if self.is_compressible() { emit.decompress(bits, self.decorators.not_null) } else { bits }
         } else if self.is_float_as_integer(emit) {
             emit.ins().bitcast(self.kind.value_type(), MemFlagsData::new(), bits)
         } else {

@@ -45,6 +45,17 @@ impl Emitter<'_> {
         }
     }
 
+    /// The address `bytes` into `table`, as a value and an offset to add to it. A low constant costs no instruction.
+    pub fn table_entry(&mut self, table: &Address, bytes: Value) -> (Value, i32) {
+        if let Address::Constant(base) = *table
+            && let Ok(offset) = i32::try_from(base as i64)
+        {
+            return (bytes, offset);
+        }
+        let base = self.address(table);
+        (self.ins().iadd(base, bytes), 0)
+    }
+
     /// Calls a stub that never reaches a safepoint, as a barrier's slow path must.
     pub fn call_leaf_stub(&mut self, stub: &Stub) {
         let call = self.call_stub(stub);

@@ -82,6 +82,15 @@ impl<'a> Emitter<'a> {
         self.origin = self.body.origins.with_role(self.origin, role);
     }
 
+    /// Gives a role to just the instructions that `build` emits.
+    pub fn with_role<T>(&mut self, role: Role, build: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = self.origin;
+        self.set_role(role);
+        let result = build(self);
+        self.origin = outer;
+        result
+    }
+
     /// The address of `slot`, as a value and an offset to add to it.
     pub fn slot_address_parts(&mut self, slot: &Slot) -> (Value, i32) {
         match slot.index {

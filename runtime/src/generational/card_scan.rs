@@ -3,13 +3,14 @@
 //! A dirty card stands for every slot that lies on it, and for the whole of each struct that starts on it.
 
 use std::ops::Range;
+use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
 use tollgate_backends::card::CLEAN;
 use tollgate_backends::host::ObjectRef;
 
 use super::space::{Space, Use};
-use crate::memory::{BLOCK_BYTES, REGION_BYTES, addresses_in};
+use crate::memory::{BLOCK_BYTES, BlockTable, REGION_BYTES, addresses_in};
 use crate::object::{Class, Header, object_at};
 use crate::threads::World;
 use crate::trace::{CACHE_LINE, Refs, prefetch, slots};
@@ -18,7 +19,7 @@ const CARDS_PER_REGION: usize = REGION_BYTES / BLOCK_BYTES;
 /// How many dirty cards ahead of the scan their memory is fetched.
 const LOOK_AHEAD: usize = 4;
 
-pub(super) enum Found {
+pub(crate) enum Found {
     Strong(Range<usize>),
     WeakHolder(ObjectRef),
 }
@@ -37,7 +38,10 @@ pub(super) fn scan_dirty_cards<R: Refs>(
     let mut regions = used.step_by(REGION_BYTES).filter(|&region| space.use_at(region).is_old());
     loop {
         for region in regions.by_ref() {
-            take_dirty_cards(space, region, &mut dirty);
+            // SAFETY: the world is stopped.
+            if unsafe { take_dirty_cards(&space.cards, region, &mut dirty) } {
+                find_starts(space, region);
+            }
             if dirty.len() >= CARDS_PER_REGION {
                 break;
             }
@@ -45,26 +49,35 @@ pub(super) fn scan_dirty_cards<R: Refs>(
         if dirty.is_empty() {
             return count;
         }
-        for (index, &card) in dirty.iter().enumerate() {
-            if let Some(&ahead) = dirty.get(index + LOOK_AHEAD) {
-                prefetch(std::ptr::from_ref(space.starts.at(ahead)).addr());
-                (ahead - CACHE_LINE..ahead + BLOCK_BYTES).step_by(CACHE_LINE).for_each(prefetch);
-            }
-            scan_card::<R>(space, card, &mut report);
-        }
+        scan_cards::<R>(space, &dirty, &mut report);
         count += dirty.len();
         dirty.clear();
     }
 }
 
-/// Cleans an old region's cards, and adds the address that each dirty one covers.
-fn take_dirty_cards(space: &Space, region: usize, dirty: &mut Vec<usize>) {
+/// Reports what the cards at these addresses stand for. Their regions have start bits.
+#[inline(always)]
+pub(crate) fn scan_cards<R: Refs>(space: &Space, dirty: &[usize], report: &mut impl FnMut(Found)) {
+    for (index, &card) in dirty.iter().enumerate() {
+        if let Some(&ahead) = dirty.get(index + LOOK_AHEAD) {
+            prefetch(std::ptr::from_ref(space.starts.at(ahead)).addr());
+            (ahead - CACHE_LINE..ahead + BLOCK_BYTES).step_by(CACHE_LINE).for_each(prefetch);
+        }
+        scan_card::<R>(space, card, report);
+    }
+}
+
+/// Cleans a region's cards, and adds the address that each dirty one covers. Says whether there was one.
+///
+/// # Safety
+/// No other thread uses these cards meanwhile.
+pub(crate) unsafe fn take_dirty_cards(cards: &BlockTable<AtomicU8>, region: usize, dirty: &mut Vec<usize>) -> bool {
     const { assert!(CLEAN == 0) };
-    let cards = space.cards.covering(region..region + REGION_BYTES);
-    // SAFETY: the world is stopped, and a region's cards are whole aligned words.
+    let cards = cards.covering(region..region + REGION_BYTES);
+    // SAFETY: the caller's promise, and a region's cards are whole aligned words.
     let words = unsafe { &mut *cards.as_ptr().cast_mut().cast::<[u64; CARDS_PER_REGION / 8]>() };
     if words.iter().fold(0, |any, word| any | word) == 0 {
-        return;
+        return false;
     }
     for (index, word) in words.iter_mut().enumerate() {
         let mut bits = u64::from_le(std::mem::take(word));
@@ -74,6 +87,10 @@ fn take_dirty_cards(space: &Space, region: usize, dirty: &mut Vec<usize>) {
             bits &= !(0xff << (byte * 8));
         }
     }
+    true
+}
+
+fn find_starts(space: &Space, region: usize) {
     if space.use_at(region) == Use::Promoted {
         // SAFETY: no thread allocates in an old region, and its objects are in the heap.
         unsafe { space.objects_end_to_end(region).for_each(|object| _ = space.starts.insert(object.address())) };

@@ -51,17 +51,27 @@ impl Compactor {
 
     /// Leaves every live object old, and room for `wanted` bytes after them if that is possible.
     pub fn collect(&mut self, world: &World<'_>, space: &Space, regions: &mut Regions, wanted: usize) -> Compaction {
+        with_refs!(world.shared.arena.encoding, |refs| self.collect_with(refs, world, space, regions, wanted))
+    }
+
+    /// The same, for slots that `refs` reads and writes.
+    pub fn collect_with(
+        &mut self,
+        refs: impl Refs,
+        world: &World<'_>,
+        space: &Space,
+        regions: &mut Regions,
+        wanted: usize,
+    ) -> Compaction {
         let used = regions.used();
-        let compaction = with_refs!(world.shared.arena.encoding, |refs| {
-            with_bit_instructions(
-                #[inline(always)]
-                || mark(refs, world, &self.marks, &mut self.backlog),
-            );
-            with_bit_instructions(
-                #[inline(always)]
-                || self.compact(refs, world, space, used.clone(), wanted),
-            )
-        });
+        with_bit_instructions(
+            #[inline(always)]
+            || mark(refs, world, &self.marks, &mut self.backlog),
+        );
+        let compaction = with_bit_instructions(
+            #[inline(always)]
+            || self.compact(refs, world, space, used.clone(), wanted),
+        );
         // SAFETY: the world is stopped, and every reference now points below the top.
         unsafe {
             self.marks.clear(used);
@@ -187,7 +197,9 @@ impl Slide<'_> {
                 let strong = slots(object, shape.strong(header, R::BYTES));
                 let mut slot = strong.start;
                 while slot < strong.end {
-                    if let Some(target) = refs.load(slot).filter(|target| target.address() >= self.dense_end) {
+                    if let Some(target) =
+                        refs.load(slot).filter(|target| R::RECOLOURS || target.address() >= self.dense_end)
+                    {
                         refs.store(slot, self.forward(target));
                     }
                     slot += R::BYTES;

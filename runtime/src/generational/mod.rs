@@ -13,9 +13,10 @@ mod space;
 mod verify;
 mod young;
 
+pub(crate) use card_scan::{Found, scan_cards, take_dirty_cards};
 pub(crate) use compact::Compactor;
 pub(crate) use pacing::{Kind, Pacing};
 pub(crate) use regions::Regions;
-pub(crate) use space::Space;
+pub(crate) use space::{Space, Use};
 pub(crate) use verify::Verifier;
-pub(crate) use young::{Claim, YoungSpace};
+pub(crate) use young::{Claim, LARGE_BYTES, YoungSpace};

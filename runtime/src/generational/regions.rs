@@ -85,7 +85,7 @@ impl Regions {
     /// Frees one region.
     ///
     /// # Safety
-    /// The world is stopped, and nothing refers into the region.
+    /// Nothing refers into the region, and no other thread uses its entries in the tables.
     pub unsafe fn free(&mut self, space: &Space, region: usize) {
         // SAFETY: the caller's promise.
         unsafe {

@@ -105,12 +105,16 @@ impl Space {
         self.overhangs.covering(extent.clone())[1..].iter().for_each(|entry| entry.store(extent.start, Relaxed));
     }
 
+    pub fn forget_overhang(&self, region: usize) {
+        self.overhangs.at(region).store(0, Relaxed);
+    }
+
     /// Zeroes every entry for a range of whole regions, which makes them free.
     ///
     /// # Safety
-    /// The world is stopped.
+    /// No other thread uses those entries meanwhile.
     pub unsafe fn reset(&self, regions: Range<usize>) {
-        // SAFETY: no other thread is using the tables.
+        // SAFETY: the caller's promise.
         unsafe {
             if regions.len() > REGION_BYTES || self.use_at(regions.start) != Use::Young {
                 self.starts.clear(regions.clone());

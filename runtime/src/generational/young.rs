@@ -1,6 +1,7 @@
 //! The young space: the regions that threads allocate in, and those that hold the survivors of the last collection.
 
 use std::io;
+use std::iter::StepBy;
 use std::ops::Range;
 
 use tollgate_backends::ThreadContext;
@@ -16,7 +17,7 @@ use crate::threads::World;
 use crate::trace::with_refs;
 
 /// A larger object has regions of its own, and a young collection leaves it where it is.
-pub(super) const LARGE_BYTES: usize = REGION_BYTES / 2;
+pub(crate) const LARGE_BYTES: usize = REGION_BYTES / 2;
 
 pub(crate) struct YoungSpace {
     /// Each region whose use is `Young`.
@@ -36,6 +37,25 @@ pub(crate) struct Claim {
 }
 
 impl Claim {
+    /// Takes the regions for an object of `bytes` bytes and a buffer of up to `buffer_bytes`.
+    pub fn new(space: &Space, regions: &mut Regions, bytes: usize, buffer_bytes: usize) -> Option<Self> {
+        let run = regions.take(space, bytes, Use::Young)?;
+        let Range { start, end } = run.range;
+        space.set_overhangs(start..start + bytes);
+        let buffer_end = if bytes > LARGE_BYTES { start + bytes } else { end.min(start + bytes + buffer_bytes) };
+        Some(Self { run, bytes, buffer_end })
+    }
+
+    /// Where each of its regions starts.
+    pub fn regions(&self) -> StepBy<Range<usize>> {
+        self.run.range.clone().step_by(REGION_BYTES)
+    }
+
+    /// How much counts as allocated.
+    pub fn bytes(&self) -> usize {
+        (if self.bytes > LARGE_BYTES { self.run.range.end } else { self.buffer_end }) - self.run.range.start
+    }
+
     /// Zeroes a buffer and gives it to `thread`. This needs no lock, but comes before the thread's next safepoint.
     pub fn grant(self, thread: &ThreadContext) -> Grant {
         let Run { range, fresh } = self.run;
@@ -64,14 +84,10 @@ impl YoungSpace {
         if self.allocated > 0 && self.allocated + bytes > plan.eden_bytes {
             return None;
         }
-        let run = regions.take(space, bytes, Use::Young)?;
-        let Range { start, end } = run.range;
-        self.members.extend((start..end).step_by(REGION_BYTES));
-        space.set_overhangs(start..start + bytes);
-        let large = bytes > LARGE_BYTES;
-        let buffer_end = if large { start + bytes } else { end.min(start + bytes + plan.buffer_bytes) };
-        self.allocated += if large { end } else { buffer_end } - start;
-        Some(Claim { run, bytes, buffer_end })
+        let claim = Claim::new(space, regions, bytes, plan.buffer_bytes)?;
+        self.members.extend(claim.regions());
+        self.allocated += claim.bytes();
+        Some(claim)
     }
 
     /// Copies what is reachable out of the young regions, and frees them.

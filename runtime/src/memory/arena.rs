@@ -13,7 +13,7 @@ use std::ops::Range;
 use tollgate_backends::card::CARD_SHIFT;
 
 use super::{Mapping, REGION_BYTES};
-use crate::object::ALIGNMENT;
+use crate::collector::Pointers;
 use crate::{Encoding, HeapConfig};
 
 const HUGE_PAGE: usize = 2 << 20;
@@ -30,22 +30,23 @@ pub(crate) struct Arena {
 }
 
 impl Arena {
-    pub fn reserve(config: &HeapConfig) -> io::Result<Self> {
+    pub fn reserve(config: &HeapConfig, pointers: Pointers) -> io::Result<Self> {
+        let (is_narrow, reach) = (config.is_narrow(pointers), pointers.narrow_reach());
         let mut bytes = config.limit.next_multiple_of(REGION_BYTES);
-        if config.is_narrow() {
+        if is_narrow {
             // A based reference of zero is null, so the base lies a region below the heap.
-            bytes = bytes.min(SHIFTED_REACH - REGION_BYTES);
+            bytes = bytes.min(reach - REGION_BYTES);
         }
         let card_bytes = (bytes >> CARD_SHIFT) + 1;
         let mapping = map_low(config.lowest_address, card_bytes + HUGE_PAGE + bytes + REGION_BYTES)?;
         let start = (mapping.start() + card_bytes).next_multiple_of(HUGE_PAGE);
         mapping.use_huge_pages(start);
 
-        let shift = ALIGNMENT.ilog2() as u8;
+        let shift = (reach / UNSHIFTED_REACH).ilog2() as u8;
         let encoding = match start + bytes {
-            _ if !config.is_narrow() => Encoding::Wide,
+            _ if !is_narrow => Encoding::Wide,
             ..=UNSHIFTED_REACH => Encoding::Narrow { base: 0, shift: 0 },
-            end if end <= SHIFTED_REACH => Encoding::Narrow { base: 0, shift },
+            end if end <= reach => Encoding::Narrow { base: 0, shift },
             _ => Encoding::Narrow { base: start - REGION_BYTES, shift },
         };
         Ok(Self { mapping, range: start..start + bytes, encoding })

@@ -220,6 +220,7 @@ impl Mutator {
     pub fn poll_slow(&mut self) {
         self.thread().context.clear_interrupt();
         self.thread().shared().threads.yield_to_pause();
+        self.heap().collector.thread_polled(&self.thread().context);
     }
 
     /// Runs `action`, which may wait for as long as it likes: collections go on without this thread.

@@ -4,7 +4,7 @@ mod backlog;
 mod refs;
 
 pub(crate) use backlog::{Backlog, CHUNK_BYTES, ObjectSet, STACK_LIMIT};
-pub(crate) use refs::{Direct, Refs, Shifted, Wide, slots, with_refs};
+pub(crate) use refs::{Based, Direct, Refs, SharedRefs, Shifted, Wide, slots, with_refs};
 
 pub(crate) const CACHE_LINE: usize = 64;
 

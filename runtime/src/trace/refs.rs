@@ -1,7 +1,7 @@
 //! Each encoding as a type of its own, so that a tracing loop is compiled once for each.
 
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use tollgate_backends::host::ObjectRef;
@@ -12,6 +12,8 @@ use crate::object::ALIGNMENT;
 /// Raw access to reference slots.
 pub(crate) trait Refs: Copy + Send + Sync {
     const BYTES: usize;
+    /// Whether a store adds a colour, and so matters even for an object that has not moved.
+    const RECOLOURS: bool = false;
 
     /// # Safety
     /// `slot` is the address of a reference in an object.
@@ -30,6 +32,15 @@ pub(crate) trait Refs: Copy + Send + Sync {
     }
 }
 
+/// Access to slots that other threads may be writing.
+pub(crate) trait SharedRefs: Refs {
+    /// Stores `new` if the slot still holds `old`. A thread that reads it also sees all that this one wrote before.
+    ///
+    /// # Safety
+    /// As for `load`.
+    unsafe fn replace(self, slot: usize, old: ObjectRef, new: Option<ObjectRef>);
+}
+
 /// 64-bit addresses.
 #[derive(Clone, Copy)]
 pub(crate) struct Wide;
@@ -37,6 +48,10 @@ pub(crate) struct Wide;
 /// 32-bit addresses.
 #[derive(Clone, Copy)]
 pub(crate) struct Direct;
+
+/// 32-bit counts of bytes from this base.
+#[derive(Clone, Copy)]
+pub(crate) struct Based(pub usize);
 
 /// 32-bit counts of words from this base.
 #[derive(Clone, Copy)]
@@ -61,13 +76,25 @@ macro_rules! impl_refs {
                 unsafe { $atomic::from_ptr(pointer(slot)) }.store(((target.address() - $base) / $scale) as _, Relaxed);
             }
         }
+
+        impl SharedRefs for $name {
+            #[inline(always)]
+            unsafe fn replace(self, slot: usize, old: ObjectRef, new: Option<ObjectRef>) {
+                let $this = self;
+                let bits = |target: ObjectRef| ((target.address() - $base) / $scale) as _;
+                // SAFETY: the caller's promise.
+                let cell = unsafe { $atomic::from_ptr(pointer(slot)) };
+                let _ = cell.compare_exchange(bits(old), new.map_or(0, bits), Release, Relaxed);
+            }
+        }
     };
 }
 impl_refs!(Wide, AtomicU64, |_| 0, 1);
 impl_refs!(Direct, AtomicU32, |_| 0, 1);
+impl_refs!(Based, AtomicU32, |Based(base)| base, 1);
 impl_refs!(Shifted, AtomicU32, |Shifted(base)| base, ALIGNMENT);
 
-/// Evaluates `$body` with `$refs` as the [`Refs`] of an arena's encoding.
+/// Evaluates `$body` with `$refs` as the [`Refs`] of the encoding of an arena with plain pointers.
 macro_rules! with_refs {
     ($encoding:expr, |$refs:ident| $body:expr) => {
         match $encoding {

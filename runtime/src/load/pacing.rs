@@ -1,0 +1,196 @@
+//! When a cycle starts, what it copies, and how fast threads may allocate meanwhile.
+
+use super::pool::{AGES, EDEN, OLD, SURVIVOR};
+use super::tables::{Fate, Scope};
+use super::tracer::Progress;
+use crate::memory::REGION_BYTES;
+
+/// Enough to hide the fixed cost of a cycle.
+const MIN_EDEN: usize = 2 << 20;
+/// Up to here two edens fit a shared cache. Beyond it allocation slows down, so growth must save more.
+const CACHED_EDEN: usize = 8 << 20;
+const MAX_EDEN: usize = 256 << 20;
+/// Eden leaves the rest of the free space for copies, and for what is allocated during its cycle.
+const EDEN_PERCENT: usize = 45;
+/// A whole cycle starts when old regions have taken this much of the room that the last one left.
+const OLD_GROWTH_PERCENT: usize = 60;
+/// A region that is expected to be fuller than this stays in place.
+const DENSE_PERCENT: usize = 70;
+/// With more live data than this, a program would do little but collect.
+const MAX_LIVE_PERCENT: usize = 90;
+/// While new objects are promoted at once, one cycle in so many checks that this still pays.
+const PROBE_INTERVAL: usize = 8;
+/// The cost of an edge or a card, in bytes allocated.
+const EDGE_COST: usize = 32;
+const CARD_COST: usize = 128;
+
+/// How the small objects of one age fared in a cycle.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Survival {
+    before: usize,
+    /// The part of `before` that was in regions where anything survived.
+    occupied: usize,
+    after: usize,
+}
+
+impl Survival {
+    pub fn add(&mut self, before: usize, after: usize) {
+        self.before += before;
+        self.occupied += if after == 0 { 0 } else { before };
+        self.after += after;
+    }
+
+    fn percent(self) -> usize {
+        self.after * 100 / self.before.max(1)
+    }
+
+    /// Regions that die whole cost nothing either way, so they have no say in whether to copy.
+    fn percent_where_any(self) -> usize {
+        self.after * 100 / self.occupied.max(1)
+    }
+}
+
+/// What a cycle found.
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub progress: Progress,
+    pub cards: usize,
+    pub ages: [Survival; AGES],
+}
+
+/// Gives each region of one cycle its fate.
+pub(super) struct Choice {
+    /// For each age, the share of a region's contents that is expected to be live still.
+    percents: [usize; AGES],
+    promotes_eden: bool,
+    /// What copies of old objects may take.
+    budget: usize,
+}
+
+impl Choice {
+    pub fn fate(&mut self, age: usize, live: usize) -> Fate {
+        let expected = live * self.percents[age] / 100;
+        let moves = expected * 100 < REGION_BYTES * DENSE_PERCENT && (age != OLD || expected <= self.budget);
+        self.budget -= if moves && age == OLD { expected } else { 0 };
+        Fate::new(age == OLD, age != EDEN || self.promotes_eden, moves)
+    }
+}
+
+pub(super) struct Pacing {
+    capacity: usize,
+    stress: bool,
+    cycles: usize,
+    eden_wanted: usize,
+    /// The last measurement of each age.
+    ages: [Survival; AGES],
+    /// What the last young cycle reached, and the last whole one.
+    young_live: usize,
+    live: usize,
+    /// The size of the old regions that calls for a whole cycle.
+    whole_at: usize,
+    /// What may be allocated during this cycle, and what it is expected to reach.
+    headroom: usize,
+    expected: usize,
+}
+
+impl Pacing {
+    pub fn new(capacity: usize, stress: bool) -> Self {
+        Self {
+            capacity,
+            stress,
+            cycles: 0,
+            eden_wanted: if stress { 0 } else { MIN_EDEN },
+            ages: Default::default(),
+            young_live: 0,
+            live: 0,
+            whole_at: capacity / 100 * OLD_GROWTH_PERCENT,
+            headroom: 0,
+            expected: 0,
+        }
+    }
+
+    /// The most that a thread's buffer holds.
+    pub fn buffer_bytes(&self) -> usize {
+        if self.stress { self.eden_wanted } else { REGION_BYTES }
+    }
+
+    pub fn due(&self, allocated: usize, bytes: usize, free: usize, old: usize) -> Option<Scope> {
+        let eden = self.eden_wanted.min((free + allocated) / 100 * EDEN_PERCENT);
+        let is_whole = old > self.whole_at || (self.stress && self.cycles % 3 == 2);
+        (allocated > 0 && allocated + bytes > eden).then_some(if is_whole { Scope::Whole } else { Scope::Young })
+    }
+
+    /// Whether the live data would be too much with `bytes` more, as far as the last whole cycle knows.
+    pub fn is_full(&self, bytes: usize) -> bool {
+        (self.live + bytes) * 100 > self.capacity * MAX_LIVE_PERCENT
+    }
+
+    fn reserve(&self) -> usize {
+        self.capacity / 32
+    }
+
+    pub fn can_spare(&self, bytes: usize, free: usize) -> bool {
+        !self.is_full(0) && bytes.next_multiple_of(REGION_BYTES) + self.reserve() <= free
+    }
+
+    pub fn choose(&self, free: usize) -> Choice {
+        if self.stress {
+            // The periods share no factor with each other or with that of whole cycles, so every mix comes up.
+            let percents = [5, 7, 11].map(|period| if self.cycles % period == period - 1 { 100 } else { 0 });
+            return Choice { percents, promotes_eden: self.cycles % 4 == 3, budget: free };
+        }
+        // Ageing pays unless much survives, and nearly all of that survives again.
+        let is_lasting = self.ages[EDEN].percent() >= 10 && self.ages[SURVIVOR].percent() >= 75;
+        let mut percents = self.ages.map(Survival::percent_where_any);
+        if self.ages[OLD].before == 0 {
+            percents[OLD] = 50;
+        }
+        Choice { percents, promotes_eden: is_lasting && !self.cycles.is_multiple_of(PROBE_INTERVAL), budget: free / 2 }
+    }
+
+    pub fn start(&mut self, scope: Scope, condemned: usize, free: usize) {
+        let last = if scope == Scope::Whole { self.live } else { self.young_live };
+        self.expected = (last + last / 2).clamp(condemned / 4, condemned).max(1);
+        self.headroom = free.saturating_sub(self.reserve() + (self.expected / 2).min(free / 2));
+        if self.stress {
+            // Each small buffer takes a region, so a thread does not get far ahead.
+            self.headroom = self.headroom.min(16 * self.eden_wanted);
+        }
+    }
+
+    /// What threads may have allocated since the flip, now that the trace has reached `traced` bytes. Past the first
+    /// part they go at its pace, so they wait often and briefly, and not once for all that is left of it.
+    pub fn allowance(&self, traced: usize) -> usize {
+        self.headroom / 100 * (60 + 40 * traced.min(self.expected) / self.expected)
+    }
+
+    pub fn end(&mut self, scope: Scope, allocated: usize, outcome: &Outcome) {
+        self.cycles += 1;
+        for (known, &new) in self.ages.iter_mut().zip(&outcome.ages).filter(|(_, new)| new.before != 0) {
+            *known = new;
+        }
+        let cost = outcome.progress.edges * EDGE_COST + outcome.cards * CARD_COST;
+        if scope == Scope::Young {
+            self.young_live = outcome.progress.bytes;
+        }
+        if self.stress {
+            // The interval grows with the cost of a cycle and with their number, so that a long program still ends.
+            self.eden_wanted = (self.cycles + (cost + self.live) / 16).next_multiple_of(size_of::<u64>());
+        } else if scope == Scope::Young {
+            let per_mille = cost * 1000 / allocated.max(1);
+            let (shrink_below, grow_from) = if self.eden_wanted < CACHED_EDEN { (2, 10) } else { (10, 80) };
+            if per_mille >= grow_from && allocated * 2 > self.eden_wanted {
+                self.eden_wanted = (self.eden_wanted * 2).min(MAX_EDEN);
+            } else if per_mille < shrink_below {
+                self.eden_wanted = (self.eden_wanted - self.eden_wanted / 8).max(MIN_EDEN);
+            }
+        }
+    }
+
+    /// Notes that `live` bytes are live, and that the old regions take `old`.
+    pub fn after_whole(&mut self, live: usize, old: usize) {
+        let grown = |from: usize, percent: usize| from + self.capacity.saturating_sub(from) / 100 * percent;
+        // Garbage among the live objects brings the next one forward, since that will copy them out.
+        (self.live, self.whole_at) = (live, grown(live, OLD_GROWTH_PERCENT).max(grown(old, OLD_GROWTH_PERCENT / 3)));
+    }
+}
