@@ -13,7 +13,7 @@ pub use listing::{Listed, list};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tollgate_backends::cranelift_jit::JITModule;
-use tollgate_backends::cranelift_module::Module;
+use tollgate_backends::cranelift_module::{Linkage, Module};
 use tollgate_backends::ir::ContextSource;
 use tollgate_backends::{Entry, Error, ModuleLinker, Target, jit_module};
 use tollgate_runtime::{Mutator, Word};
@@ -56,9 +56,11 @@ impl Jit {
         let mut owned = OwnedModule(ManuallyDrop::new(jit_module(isa.clone())?));
         let module = &mut *owned.0;
         let mut unit = Unit::new(machine, &*isa, &mut ModuleLinker::new(module, ContextSource::PinnedRegister))?;
-        let ids = unit
-            .callees()
-            .map(|callee| module.declare_anonymous_function(&unit.signature_of(callee)).map_err(Error::from));
+        let ids = unit.callees().map(|callee| {
+            module
+                .declare_function(unit.name_of(callee), Linkage::Local, &unit.signature_of(callee))
+                .map_err(Error::from)
+        });
         unit.first_id = ids.collect::<Result<Vec<_>, _>>()?[0].as_u32();
 
         let (outputs, can_start) = schedule::compile_reachable(&unit)?;
