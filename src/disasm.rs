@@ -24,6 +24,9 @@ pub struct Options {
     /// Show only this function, or the initialiser of this global
     #[arg(long = "fn", value_name = "NAME")]
     function: Option<String>,
+    /// Show the stubs that store an archive's references, in place of the program's functions
+    #[arg(long, conflicts_with = "function")]
+    loader_stubs: bool,
 }
 
 fn target_parser() -> impl TypedValueParser<Value = Target> {
@@ -40,7 +43,11 @@ pub fn disasm(options: &Options) -> Result<(), Failure> {
         return Err(Failure::NoSuchFunction(name));
     }
     let machine = Machine::new(program, &options.heap.config(), Output::standard())?;
-    let texts: Vec<String> =
-        jit::list(&machine, options.target, &functions)?.into_iter().map(|listed| listed.text).collect();
+    let listed = if options.loader_stubs {
+        jit::list_loader_stubs(&machine, options.target)?
+    } else {
+        jit::list(&machine, options.target, &functions)?
+    };
+    let texts: Vec<String> = listed.into_iter().map(|listed| listed.text).collect();
     Ok(io::stdout().write_all(texts.join("\n").as_bytes()).map_err(RunError::Output)?)
 }

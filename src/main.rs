@@ -1,6 +1,8 @@
 //! The `tollgate` command.
 
 mod disasm;
+mod dump;
+mod inspect;
 mod options;
 mod run;
 
@@ -12,6 +14,7 @@ use clap::Parser;
 use tollgate_lang::machine::RunError;
 use tollgate_lang::tree::Program;
 use tollgate_lang::{CompileError, Source};
+use tollgate_runtime::archive::Refusal;
 
 /// Runs programs through Tollgate's garbage-collection barriers.
 #[derive(Parser)]
@@ -21,6 +24,10 @@ enum Command {
     Run(run::Options),
     /// Show a program's machine code and its barriers
     Disasm(disasm::Options),
+    /// Run a program's archived initialisers, and write what they build to a heap archive
+    Dump(dump::Options),
+    /// Show what a heap archive holds
+    Inspect(inspect::Options),
     /// Check a program without running it
     Check {
         /// The program's source
@@ -37,6 +44,8 @@ enum Failure {
     Run(#[from] RunError),
     #[error("error: cannot write {}: {}", .0.display(), .1)]
     Unwritable(PathBuf, io::Error),
+    #[error("error: {}: {}", .0.display(), .1)]
+    Archive(PathBuf, Refusal),
     #[error("error: the program has no function or initialised global called {0:?}")]
     NoSuchFunction(String),
 }
@@ -45,6 +54,8 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Run(options) => run::run(&options),
         Command::Disasm(options) => disasm::disasm(&options),
+        Command::Dump(options) => dump::dump(&options),
+        Command::Inspect(options) => inspect::inspect(&options),
         Command::Check { file } => load(&file).map(drop),
     };
     let Err(failure) = result else { return ExitCode::SUCCESS };

@@ -1,6 +1,8 @@
-//! The options that describe a heap.
+//! The options that several commands share.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use tollgate_lang::ENGINES;
+use tollgate_lang::machine::EngineKind;
 use tollgate_runtime::{HeapConfig, RefWidth, collector_names};
 
 /// The options that decide what code a program compiles to.
@@ -42,4 +44,16 @@ fn size(text: &str) -> Result<usize, &'static str> {
         return Err("expected a whole number and perhaps k, m, g or t, such as 64m");
     }
     digits.parse().ok().and_then(|count: usize| count.checked_mul(1024usize.pow(power))).ok_or("the size is too large")
+}
+
+#[derive(clap::Args)]
+pub struct EngineOption {
+    /// What runs the program
+    #[arg(long, default_value = ENGINES[0].name, value_parser = engine_parser())]
+    pub engine: EngineKind,
+}
+
+fn engine_parser() -> impl TypedValueParser<Value = EngineKind> {
+    PossibleValuesParser::new(ENGINES.iter().map(|engine| engine.name))
+        .map(|name| *ENGINES.iter().find(|engine| engine.name == name).expect("the name came from this list"))
 }

@@ -9,11 +9,11 @@ use std::time::{Duration, Instant};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
-use tollgate_lang::ENGINES;
-use tollgate_lang::machine::{EngineKind, Machine, Output, Run};
+use tollgate_lang::Load;
+use tollgate_lang::machine::{Machine, Output, Run};
 use tollgate_runtime::HeapConfig;
 
-use crate::options::HeapOptions;
+use crate::options::{EngineOption, HeapOptions};
 use crate::{Failure, load};
 
 #[derive(clap::Args)]
@@ -25,9 +25,14 @@ pub struct Options {
     arguments: Vec<i64>,
     #[command(flatten)]
     heap: HeapOptions,
-    /// What runs the program
-    #[arg(long, default_value = ENGINES[0].name, value_parser = engine_parser())]
-    engine: EngineKind,
+    #[command(flatten)]
+    engine: EngineOption,
+    /// Take the archived globals from this file, which `dump` wrote
+    #[arg(long, value_name = "FILE")]
+    archive: Option<PathBuf>,
+    /// When the archive's objects are built
+    #[arg(long, default_value = Load::ALL[0].name(), value_parser = load_parser())]
+    load: Load,
     /// Collect as often as is practical
     #[arg(long)]
     stress: bool,
@@ -42,23 +47,26 @@ pub struct Options {
     stats: Option<PathBuf>,
 }
 
-fn engine_parser() -> impl TypedValueParser<Value = EngineKind> {
-    PossibleValuesParser::new(ENGINES.iter().map(|engine| engine.name))
-        .map(|name| *ENGINES.iter().find(|engine| engine.name == name).expect("the name came from this list"))
+fn load_parser() -> impl TypedValueParser<Value = Load> {
+    PossibleValuesParser::new(Load::ALL.map(Load::name))
+        .map(|name| Load::ALL.into_iter().find(|load| load.name() == name).expect("the name came from this list"))
 }
 
 pub fn run(options: &Options) -> Result<(), Failure> {
     let start = Instant::now();
-    let program = Arc::new(load(&options.file)?);
+    let program = load(&options.file)?;
     let check = start.elapsed();
     let config = HeapConfig { stress: options.stress, verify: options.verify, ..options.heap.config() };
-    let machine = Machine::new(program, &config, Output::standard())?;
+    let machine = match options.archive.clone() {
+        Some(path) => Machine::with_archive(program, &config, Output::standard(), path, options.load)?,
+        None => Machine::new(Arc::new(program), &config, Output::standard())?,
+    };
     let stats = match &options.stats {
         Some(path) => Some((path, File::create(path).map_err(|cause| Failure::Unwritable(path.clone(), cause))?)),
         None => None,
     };
 
-    let run = machine.run(&options.engine, &options.arguments, options.repeat.get());
+    let run = machine.run(&options.engine.engine, &options.arguments, options.repeat.get());
     let written = stats.map_or(Ok(()), |(path, mut file)| {
         let text = format!("{:#}\n", statistics(check, &run));
         file.write_all(text.as_bytes()).map_err(|cause| Failure::Unwritable(path.clone(), cause))
@@ -72,7 +80,7 @@ pub fn run(options: &Options) -> Result<(), Failure> {
 fn statistics(check: Duration, Run { machine, timings, .. }: &Run) -> serde_json::Value {
     let ms = |time: Duration| time.as_nanos() as f64 / 1e6;
     let heap = machine.heap().stats();
-    json!({
+    let mut all = json!({
         "check_ms": ms(check),
         "compile_ms": ms(check + timings.compile),
         "init_ms": ms(timings.init),
@@ -83,5 +91,20 @@ fn statistics(check: Duration, Run { machine, timings, .. }: &Run) -> serde_json
         "max_pause_ms": ms(heap.max_pause),
         "total_pause_ms": ms(heap.total_pause),
         "stall_ms": ms(heap.stall),
-    })
+    });
+    if let Some(report) = machine.archive_report() {
+        all["archive"] = json!({
+            "used": report.used,
+            "objects": report.stats.raw + report.stats.careful,
+            "bytes": report.stats.bytes,
+            "first_root_ms": ms(report.first_root),
+            "load_ms": ms(report.load),
+            "raw": report.stats.raw,
+            "careful": report.stats.careful,
+            "iterated": report.stats.iterated,
+            "traced": report.stats.traced,
+            "careful_references": report.stats.careful_references,
+        });
+    }
+    all
 }

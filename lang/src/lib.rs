@@ -3,6 +3,7 @@
 //! [`check()`] turns a [`Source`] into a typed [`tree::Program`], and a [`machine::Machine`] runs that with one of
 //! the [`ENGINES`].
 
+mod archive;
 mod check;
 mod error;
 mod interp;
@@ -13,6 +14,7 @@ mod source;
 mod syntax;
 pub mod tree;
 
+pub use archive::Load;
 pub use check::check;
 pub use error::CompileError;
 pub use source::{Location, Pos, Source};

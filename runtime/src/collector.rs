@@ -56,6 +56,20 @@ pub(crate) trait Collector: Send + Sync {
     /// Finds `bytes` bytes that the thread's buffer could not give, and may give it a new buffer. It may collect.
     fn allocate(&self, mutator: &mut Mutator, bytes: usize) -> Result<Grant, OutOfMemory>;
 
+    /// Finds room for an archive's objects, which will last, without a collection, a stall or a safepoint; or nothing,
+    /// and the loader allocates as usual. For `REGION_BYTES` it is a zeroed region, which is filled from its start
+    /// until the next pause; for more it is one object.
+    ///
+    /// Before the first pause, references to such rooms from each other and from new objects come without barriers.
+    fn allocate_lasting(&self, _bytes: usize) -> Option<Grant> {
+        None
+    }
+
+    /// About how many bytes [`allocate_lasting`](Self::allocate_lasting) can still give: the raw phase's budget.
+    fn lasting_budget(&self) -> usize {
+        0
+    }
+
     /// Collects the whole heap, and returns when that is done.
     fn collect(&self, mutator: &mut Mutator);
 

@@ -62,34 +62,27 @@ pub(crate) struct InternTable(Mutex<Entries>);
 impl InternTable {
     /// The canonical string with the bytes of `string`, which becomes that if there is none.
     pub fn intern<'m>(&self, string: Ref<'m>) -> Ref<'m> {
-        let (thread, bytes) = (string.thread(), string.string_bytes());
-        let key = Key::of(bytes);
-        let phantom = Decorators::PLAIN.phantom();
-        // The string is kept alive even to compare it, because that loads its bytes.
-        let load = |entry: &Entry| {
-            // SAFETY: the thread is running, and the cell is a root that holds a string.
-            let word = unsafe { thread.barriers().load_at(&thread.context, Slot::root(&entry.string), phantom) };
-            word.object().map(|object| Ref::new(thread, object))
-        };
-        let is_equal = |entry: &Entry| {
-            let same_bytes = || load(entry).is_some_and(|old| old.string_bytes() == bytes);
-            entry.key == key && (key.is_exact() || same_bytes())
-        };
+        let key = Key::of(string.string_bytes());
+        self.0.lock().intern(string, key)
+    }
 
+    /// Replaces each string by the canonical one. The lock is taken once, and not while they are hashed.
+    pub fn intern_all(&self, strings: &mut [Ref<'_>]) {
+        let keys: Vec<Key> = strings.iter().map(|string| Key::of(string.string_bytes())).collect();
         let mut entries = self.0.lock();
-        if let Some(canonical) = entries.all.find(key.hash(), is_equal).and_then(load) {
-            return canonical;
-        }
-        let entry = Entry { key, string: AtomicU64::new(0) };
-        let (slot, word) = (Slot::root(&entry.string), Word::from(string.object()));
-        // SAFETY: the thread is running, and the cell is a root.
-        unsafe { thread.barriers().store_at(&thread.context, slot, word, phantom.uninitialised()) };
-        entries.rehashes += u64::from(entries.all.len() == entries.all.capacity());
-        entries.all.insert_unique(key.hash(), entry, |entry| entry.key.hash());
-        if thread.heap.collector.is_young(string.object()) {
-            entries.young.push((key, string.object()));
-        }
-        string
+        strings.iter_mut().zip(keys).for_each(|(string, key)| *string = entries.intern(*string, key));
+    }
+
+    /// Makes room for `count` more strings.
+    pub fn reserve(&self, count: usize) {
+        let mut entries = self.0.lock();
+        entries.rehashes += 1;
+        entries.all.reserve(count, |entry| entry.key.hash());
+    }
+
+    /// Whether `string` is the canonical one with its bytes.
+    pub fn is_canonical(&self, string: Ref<'_>) -> bool {
+        self.0.lock().find(string, Key::of(string.string_bytes())) == Some(string)
     }
 
     /// Shows `keeps` each entry's cell, some perhaps twice, and forgets those that it does not keep. Other threads go on
@@ -128,6 +121,43 @@ impl InternTable {
             }
             MutexGuard::bump(&mut entries);
         }
+    }
+}
+
+impl Entries {
+    #[inline]
+    fn find<'m>(&self, string: Ref<'m>, key: Key) -> Option<Ref<'m>> {
+        let thread = string.thread();
+        let phantom = Decorators::PLAIN.phantom();
+        // The string is kept alive even to compare it, because that loads its bytes.
+        let load = |entry: &Entry| {
+            // SAFETY: the thread is running, and the cell is a root that holds a string.
+            let word = unsafe { thread.barriers().load_at(&thread.context, Slot::root(&entry.string), phantom) };
+            word.object().map(|object| Ref::new(thread, object))
+        };
+        let is_equal = |entry: &Entry| {
+            let same_bytes = || load(entry).is_some_and(|old| old.string_bytes() == string.string_bytes());
+            entry.key == key && (key.is_exact() || same_bytes())
+        };
+        self.all.find(key.hash(), is_equal).and_then(load)
+    }
+
+    #[inline]
+    fn intern<'m>(&mut self, string: Ref<'m>, key: Key) -> Ref<'m> {
+        if let Some(canonical) = self.find(string, key) {
+            return canonical;
+        }
+        let (thread, phantom) = (string.thread(), Decorators::PLAIN.phantom());
+        let entry = Entry { key, string: AtomicU64::new(0) };
+        let (slot, word) = (Slot::root(&entry.string), Word::from(string.object()));
+        // SAFETY: the thread is running, and the cell is a root.
+        unsafe { thread.barriers().store_at(&thread.context, slot, word, phantom.uninitialised()) };
+        self.rehashes += u64::from(self.all.len() == self.all.capacity());
+        self.all.insert_unique(key.hash(), entry, |entry| entry.key.hash());
+        if thread.heap.collector.is_young(string.object()) {
+            self.young.push((key, string.object()));
+        }
+        string
     }
 }
 

@@ -25,6 +25,7 @@
 //! What a program can get wrong (an index, the heap's size) is an error value. What only its implementation can get
 //! wrong (a field of another type, an object of another heap) panics.
 
+pub mod archive;
 mod card;
 mod collector;
 mod config;

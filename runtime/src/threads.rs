@@ -5,6 +5,7 @@
 
 use std::marker::PhantomData;
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -26,6 +27,8 @@ struct State {
     parked: usize,
     stopping: bool,
     pauses_ended: u64,
+    /// While a heap loader holds raw pointers, no pause starts. Calling this makes it let go, and open the gate.
+    gate: Option<Arc<dyn Fn() + Send + Sync>>,
 }
 
 impl State {
@@ -86,6 +89,25 @@ impl Threads {
         action()
     }
 
+    /// How many pauses have ended. For a running thread that is all that have begun.
+    pub fn pauses(&self) -> u64 {
+        self.state.lock().pauses_ended
+    }
+
+    /// Holds back pauses until [`open_gate`](Self::open_gate), unless there has been one or the gate is closed already.
+    pub fn close_gate(&self, ask_to_open: Arc<dyn Fn() + Send + Sync>) -> bool {
+        let mut state = self.state.lock();
+        let is_in_time = state.pauses_ended == 0 && !state.stopping && state.gate.is_none();
+        if is_in_time {
+            state.gate = Some(ask_to_open);
+        }
+        is_in_time
+    }
+
+    pub fn open_gate(&self) {
+        self.state.lock().gate = None;
+    }
+
     fn park_if_stopping(&self, state: &mut MutexGuard<'_, State>) -> bool {
         let stopping = state.stopping;
         if stopping {
@@ -117,6 +139,9 @@ impl Shared {
     /// Stops the world from a thread that is not running.
     pub fn stop_world(&self) -> World<'_> {
         let mut state = self.threads.state.lock();
+        while let Some(ask_to_open) = state.gate.clone() {
+            MutexGuard::unlocked(&mut state, || ask_to_open());
+        }
         self.threads.resumed.wait_while(&mut state, |state| state.stopping);
         self.stop(state)
     }
@@ -128,6 +153,11 @@ impl Shared {
     /// The caller is running, and holds references only in its roots.
     pub unsafe fn try_stop_world(&self) -> Option<World<'_>> {
         let mut state = self.threads.state.lock();
+        if let Some(ask_to_open) = state.gate.clone() {
+            drop(state);
+            self.threads.blocking(|| ask_to_open());
+            return None;
+        }
         if self.threads.park_if_stopping(&mut state) {
             return None;
         }

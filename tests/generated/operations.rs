@@ -153,7 +153,7 @@ impl Walk<'_> {
         let (operation, kind) = (variant(operation), variant(&place.kind));
         self.seen.insert(format!("{operation} {:?} {kind} {}", place.mode, self.class(place.ty)));
         match &place.kind {
-            PlaceKind::Global(_) => {}
+            PlaceKind::Global(_) | PlaceKind::Loading(_) => {}
             PlaceKind::Field(object, _) => self.expr(object),
             PlaceKind::Element(array, index) => self.each([array, index]),
         }

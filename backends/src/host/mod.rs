@@ -28,7 +28,7 @@ pub trait HostBarrierSet: Send + Sync {
     /// The bits that a store of `object` would leave in a field now, colours included. A heap loader writes them
     /// itself, and relies on equal steps in the address giving equal steps in the bits within one allocation.
     #[inline]
-    fn stored_bits(&self, _thread: &ThreadContext, object: ObjectRef) -> u64 {
+    unsafe fn stored_bits(&self, _thread: &ThreadContext, object: ObjectRef) -> u64 {
         self.encoding().compress(Some(object))
     }
 

@@ -122,6 +122,12 @@ impl HostBarrierSet for HostLoadBarriers {
     }
 
     #[inline]
+    unsafe fn stored_bits(&self, _thread: &ThreadContext, object: ObjectRef) -> u64 {
+        // SAFETY: the caller's promise.
+        self.encoding.compress(unsafe { self.coloured(Slot::field(object, 0), object.into()) }.object())
+    }
+
+    #[inline]
     unsafe fn load_at(&self, thread: &ThreadContext, slot: Slot, how: Decorators) -> Word {
         // SAFETY: the caller's promise.
         unsafe {

@@ -101,9 +101,9 @@ fn compile(compiler: &Compiler, kind: SlotKind, first: i32) -> Result<StubFuncti
     let [holder, target] =
         [holder, target].map(|number| kit.load_at(&mut builder, Place::element(table, first, number), Kind::Ref, how));
     let (name, place, how) = match kind {
-        SlotKind::Field => ("load_field", Place::field_at(holder, position), how),
-        SlotKind::WeakField => ("load_weak_field", Place::field_at(holder, position), how.weak()),
-        SlotKind::Element => ("load_element", Place::element(holder, first, position), how),
+        SlotKind::Field => ("store_field", Place::field_at(holder, position), how),
+        SlotKind::WeakField => ("store_weak_field", Place::field_at(holder, position), how.weak()),
+        SlotKind::Element => ("store_element", Place::element(holder, first, position), how),
     };
     kit.store_at(&mut builder, place, Kind::Ref, target, how.uninitialised());
     let next = builder.ins().iadd_imm_s(link, size_of::<Link>() as i64);

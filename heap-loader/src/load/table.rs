@@ -82,7 +82,8 @@ impl View<'_> {
     /// What a slot in the heap holds for `object`.
     #[inline]
     pub fn bits(&self, object: ObjectRef) -> u64 {
-        self.barriers.stored_bits(self.context, object)
+        // SAFETY: the address is in the heap, and as in `get`.
+        unsafe { self.barriers.stored_bits(self.context, object) }
     }
 
     /// The elements as raw bits of the heap's width.
@@ -100,7 +101,8 @@ impl View<'_> {
     #[inline]
     pub unsafe fn enter<B: Bits>(&self, numbers: &Numbers, room: ObjectRef, words: impl Iterator<Item = u32>) {
         assert!(numbers.end as usize <= self.length);
-        let second_word = ObjectRef::from_address(room.address() + size_of::<u64>()).unwrap_or(room);
+        let second_word = ObjectRef::from_address(room.address() + size_of::<u64>());
+        let second_word = second_word.filter(|_| numbers.len() > 1).unwrap_or(room);
         let origin = self.bits(room);
         let step = self.bits(second_word).wrapping_sub(origin);
         // A concurrent marker that finds an entry must find the object's header.

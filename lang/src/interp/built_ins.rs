@@ -71,6 +71,7 @@ impl Thread<'_> {
                 let handle = self.int(handle);
                 self.machine.join(self.mutator, handle)?;
             }
+            BuiltIn::LoadGlobal(global) => self.machine.load_global(self.mutator, global)?,
             BuiltIn::Gc => self.mutator.collect(),
             BuiltIn::Now => self.set_int(to, self.machine.now()),
             BuiltIn::Assert(condition) if self.int(condition) == 0 => return Err(TrapKind::AssertionFailed),

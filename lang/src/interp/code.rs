@@ -10,7 +10,7 @@ use tollgate_runtime::{ArrayType, Field};
 
 use crate::machine::{Cell, Stream};
 use crate::source::Pos;
-use crate::tree::{Arithmetic, Comparison, FunctionId, StructId, Type};
+use crate::tree::{Arithmetic, Comparison, FunctionId, GlobalId, StructId, Type};
 
 /// A whole program.
 #[derive(Default)]
@@ -171,6 +171,7 @@ pub enum BuiltIn {
     Print(Stream, Box<[(Type, Operand)]>),
     Spawn(FunctionId, Box<[Operand]>),
     Join(Scalar),
+    LoadGlobal(GlobalId),
     Gc,
     Now,
     Assert(Scalar),

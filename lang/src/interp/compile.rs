@@ -2,7 +2,7 @@
 
 use cranelift_entity::PrimaryMap;
 
-use super::code::{Address, Code, Entry, Object, Op, Operand, Order, Outcomes, Register, Registers, Scalar};
+use super::code::{Address, BuiltIn, Code, Entry, Object, Op, Operand, Order, Outcomes, Register, Registers, Scalar};
 use crate::machine::Layout;
 use crate::source::Pos;
 use crate::tree::{
@@ -196,6 +196,10 @@ impl Compiler<'_> {
     pub fn address(&mut self, place: &Place) -> Address {
         match &place.kind {
             PlaceKind::Global(global) => Address::Cell(self.layout.globals[*global]),
+            PlaceKind::Loading(global) => {
+                self.emit(place.pos, Op::BuiltIn(0, Box::new(BuiltIn::LoadGlobal(*global))));
+                Address::Cell(self.layout.globals[*global])
+            }
             PlaceKind::Field(object, field) => Address::Field(self.object(object), self.layout.fields[*field]),
             PlaceKind::Element(array, index) => Address::Element(self.object(array), self.scalar(index)),
         }

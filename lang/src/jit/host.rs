@@ -9,7 +9,7 @@ use tollgate_runtime::{Mutator, Ref, Word};
 
 use super::Jit;
 use crate::machine::{Argument, Line, Machine, Stream, TrapKind};
-use crate::tree::{FunctionId, Type};
+use crate::tree::{FunctionId, GlobalId, Type};
 
 thread_local! {
     /// Whose code this thread is running. A stub has no argument to carry that.
@@ -128,6 +128,11 @@ called_by_generated_code! {
         call.or_trap(joined);
     }
 
+    fn load_global(mut call, global: usize) {
+        let loaded = call.machine().load_global(&mut call.mutator, GlobalId::new(global));
+        call.or_trap(loaded);
+    }
+
     fn gc(mut call) {
         call.mutator.collect();
     }
@@ -183,11 +188,21 @@ pub(super) enum Host {
     ToStr,
     StrEq,
     Intern,
+    LoadGlobal,
 }
 
 impl Host {
-    pub const ALL: [Self; 8] =
-        [Self::Print, Self::Spawn, Self::Join, Self::Gc, Self::Now, Self::ToStr, Self::StrEq, Self::Intern];
+    pub const ALL: [Self; 9] = [
+        Self::Print,
+        Self::Spawn,
+        Self::Join,
+        Self::Gc,
+        Self::Now,
+        Self::ToStr,
+        Self::StrEq,
+        Self::Intern,
+        Self::LoadGlobal,
+    ];
 
     fn describe(self) -> (&'static str, *const u8, &'static [Type], Type) {
         use Type::{Bool, I64, Str, Void};
@@ -200,6 +215,7 @@ impl Host {
             Self::ToStr => ("to_str", to_str as _, &[I64], Str),
             Self::StrEq => ("str_eq", str_eq as _, &[Str; 2], Bool),
             Self::Intern => ("intern", intern as _, &[Str], Str),
+            Self::LoadGlobal => ("load_global", load_global as _, &[I64], Void),
         }
     }
 

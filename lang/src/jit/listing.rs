@@ -1,10 +1,13 @@
 //! A program's machine code, for people to read.
 
+use tollgate_backends::cranelift_module::FuncId;
 use tollgate_backends::ir::BarrierRecord;
 use tollgate_backends::ir::codegen::Context;
 use tollgate_backends::ir::codegen::ir::{SourceLoc, TrapCode, UserExternalName};
 use tollgate_backends::listing::{self, Legend, ListingLinker};
-use tollgate_backends::{Error, Target};
+use tollgate_backends::{Error, MachineCode, Target};
+use tollgate_heap_loader::{StubFunction, stub_functions};
+use tollgate_runtime::ArrayType;
 
 use super::traps::kind_of;
 use super::unit::{Callee, Unit};
@@ -44,6 +47,41 @@ pub fn list(machine: &Machine, target: Target, functions: &[FunctionId]) -> Resu
         functions.iter().map(list_one).collect()
     };
     with_tree_stack(work).map_err(RunError::NoThread)?.map_err(|error| RunError::Compile(error.into()))
+}
+
+/// Compiles the stubs with which an archive's references are stored once collections are allowed, and lists each.
+///
+/// # Errors
+/// If one cannot be compiled.
+pub fn list_loader_stubs(machine: &Machine, target: Target) -> Result<Vec<Listed>, RunError> {
+    let work = || -> Result<Vec<Listed>, Error> {
+        let (heap, mut linker) = (machine.heap(), ListingLinker::default());
+        let (isa, barriers) = (target.portable_isa(heap.config().verify)?, heap.barrier_set(&mut linker)?);
+        let stubs = stub_functions(&*isa, barriers, heap.encoding(), ArrayType::ELEMENTS_OFFSET, &mut linker)?;
+        let list_one = |stub: StubFunction| {
+            let code = MachineCode::new(&stub.context, FuncId::from_u32(0));
+            let text = listing::list(target, stub.name, &code, &stub.compiled, &NoSource(&linker))?;
+            Ok(Listed { text, barriers: stub.compiled.barriers })
+        };
+        stubs.into_iter().map(list_one).collect()
+    };
+    work().map_err(|error| RunError::Compile(error.into()))
+}
+
+struct NoSource<'a>(&'a ListingLinker);
+
+impl Legend for NoSource<'_> {
+    fn line(&self, _position: SourceLoc) -> Option<(u32, String)> {
+        None
+    }
+
+    fn symbol(&self, name: &UserExternalName) -> String {
+        self.0.name(name).map_or_else(|| name.to_string(), str::to_owned)
+    }
+
+    fn trap(&self, code: TrapCode) -> String {
+        code.to_string()
+    }
 }
 
 struct Names<'a> {

@@ -9,7 +9,7 @@ mod unit;
 
 use std::mem::ManuallyDrop;
 
-pub use listing::{Listed, list};
+pub use listing::{Listed, list, list_loader_stubs};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tollgate_backends::cranelift_jit::JITModule;
@@ -63,7 +63,8 @@ impl Jit {
         });
         unit.first_id = ids.collect::<Result<Vec<_>, _>>()?[0].as_u32();
 
-        let (outputs, can_start) = schedule::compile_reachable(&unit)?;
+        let (outputs, can_start) =
+            schedule::compile_reachable(&unit, machine.initialisers().chain([machine.program().main]).collect())?;
         let (mut trampolines, mut starts) = (FxHashMap::default(), Vec::new());
         for output in &outputs {
             output.code.define(module)?;

@@ -83,9 +83,12 @@ impl Schedule {
 }
 
 /// Gives the code of all that can run, in the order of its ids, and the functions that a thread can start in.
-pub(super) fn compile_reachable(unit: &Unit<'_>) -> Result<(Vec<Output>, FxHashSet<FunctionId>), Error> {
+pub(super) fn compile_reachable(
+    unit: &Unit<'_>,
+    starts: Vec<FunctionId>,
+) -> Result<(Vec<Output>, FxHashSet<FunctionId>), Error> {
     let schedule = Schedule::default();
-    schedule.queue.lock().add_starts(unit.program.initialisers().chain([unit.program.main]).collect());
+    schedule.queue.lock().add_starts(starts);
     let threads =
         thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS).min(unit.program.functions.len());
     let mut outputs = thread::scope(|scope| {

@@ -30,7 +30,7 @@ pub struct Layout {
     pub arrays: PrimaryMap<ArrayId, ArrayType>,
     /// The cell of each global.
     pub globals: PrimaryMap<GlobalId, Cell>,
-    /// The globals that are not references.
+    /// The [`pending`](Self::pending) cells, and then the globals that are not references.
     pub scalars: Box<[AtomicI64]>,
     /// The literals, and then the globals that are references.
     pub roots: Globals,
@@ -50,7 +50,8 @@ impl Layout {
         let arrays = program.arrays.values().map(|&element| heap.define_array(kind(element, Mode::Plain)));
         let arrays = arrays.collect::<Result<_, _>>()?;
 
-        let (mut scalars, mut roots, mut globals) = (Vec::new(), program.literals.len(), PrimaryMap::new());
+        let mut scalars: Vec<_> = program.globals.keys().map(|_| AtomicI64::new(0)).collect();
+        let (mut roots, mut globals) = (program.literals.len(), PrimaryMap::new());
         for global in program.globals.values() {
             if global.ty.is_reference() {
                 globals.push(Cell::Root(roots));
@@ -66,6 +67,12 @@ impl Layout {
     /// The cell of a literal. It is filled before any of the program runs, and only the collector changes it.
     pub fn literal(&self, literal: LiteralId) -> Cell {
         Cell::Root(literal.index())
+    }
+
+    /// The index of the scalar that is not zero while an archived global waits for its root. Read it with acquire, and
+    /// then call [`Machine::load_global`](super::Machine::load_global).
+    pub fn pending(&self, global: GlobalId) -> usize {
+        global.index()
     }
 
     pub(super) fn intern_literals(&self, program: &Program, mutator: &mut Mutator) -> Result<(), OutOfMemory> {

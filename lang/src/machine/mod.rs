@@ -1,5 +1,6 @@
 //! What every engine shares at run time: the heap, globals, output, threads and traps.
 
+mod archive;
 mod engine;
 mod layout;
 mod output;
@@ -10,13 +11,17 @@ mod threads;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
+pub use archive::ArchiveReport;
 pub use engine::{Argument, Engine, EngineKind};
 pub use layout::{Cell, Layout};
 pub use output::{Line, Output, Stream};
+use parking_lot::Mutex;
 pub use run::{Run, Timings};
 pub use stop::{RunError, Trap, TrapKind};
 use tollgate_runtime::{Heap, HeapConfig};
 
+use self::archive::Loading;
+use self::run::Initialising;
 use self::stop::Ending;
 use self::threads::Threads;
 use crate::tree::Program;
@@ -27,7 +32,11 @@ use crate::tree::Program;
 pub struct Machine {
     /// First, so that code goes before the heap and the cells that it refers to.
     engine: OnceLock<Box<dyn Engine>>,
+    /// Compiled for an archive that was then refused. The heap has its stack maps, so its code stays where it is.
+    unused_engine: OnceLock<Box<dyn Engine>>,
     this: Weak<Self>,
+    loading: Option<Loading>,
+    initialising: Mutex<Initialising>,
     program: Arc<Program>,
     heap: Heap,
     layout: Layout,
@@ -45,8 +54,21 @@ impl Machine {
     pub fn new(program: Arc<Program>, config: &HeapConfig, output: Output) -> Result<Self, RunError> {
         let heap = Heap::new(config)?;
         let layout = Layout::new(&program, &heap)?;
-        let (engine, this, threads, ending) = Default::default();
-        Ok(Self { engine, this, program, heap, layout, output, threads, ending, epoch: Instant::now() })
+        let (engine, unused_engine, this, loading, initialising, threads, ending) = Default::default();
+        Ok(Self {
+            engine,
+            unused_engine,
+            this,
+            loading,
+            initialising,
+            program,
+            heap,
+            layout,
+            output,
+            threads,
+            ending,
+            epoch: Instant::now(),
+        })
     }
 
     /// The program.

@@ -50,6 +50,10 @@ impl Output {
 pub struct Line(Vec<u8>);
 
 impl Line {
+    pub(super) fn of(text: &str) -> Self {
+        Self(format!("{text} ").into())
+    }
+
     /// Adds an `i64`.
     pub fn int(&mut self, value: i64) {
         self.word(format_args!("{value}"));

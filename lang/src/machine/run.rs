@@ -1,14 +1,26 @@
 //! A whole run: compiling, the start, and the calls of `main`.
 
 use std::panic::resume_unwind;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tollgate_runtime::Mutator;
 
-use super::{Argument, EngineKind, Machine, RunError};
+use super::{Argument, Engine, EngineKind, Machine, RunError};
 use crate::limits::with_tree_stack;
+use crate::tree::FunctionId;
+
+/// Whose initialisers run.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Initialising {
+    #[default]
+    All,
+    /// An archive stands in for the others.
+    Plain,
+    /// For a dump.
+    Archived,
+}
 
 /// How long the parts of a run took. One that did not end is zero or missing.
 #[derive(Clone, Debug, Default)]
@@ -58,31 +70,88 @@ impl Machine {
         if wanted != given {
             return Err(RunError::Arguments { wanted, given });
         }
-        let start = Instant::now();
-        let engine = with_tree_stack(|| (engine.compile)(self)).map_err(RunError::NoThread)??;
-        self.engine.get_or_init(|| engine);
-        timings.lock().compile = start.elapsed();
+        let is_archive_used = self.start_loading()?;
+        // Compilation does not wait for the verdict. It hopes for the best, and is done again if that was wrong.
+        *self.initialising.lock() = if self.loading.is_some() { Initialising::Plain } else { Initialising::All };
+        let mut compiled = self.compile(engine, &mut timings.lock().compile)?;
+        if !is_archive_used() && self.loading.is_some() {
+            *self.initialising.lock() = Initialising::All;
+            self.unused_engine.get_or_init(|| compiled);
+            compiled = self.compile(engine, &mut timings.lock().compile)?;
+        }
+        self.engine.get_or_init(|| compiled);
 
         let (arguments, timings) =
             (arguments.iter().copied().map(Argument::Scalar).collect::<Vec<_>>(), timings.clone());
-        let thread =
-            self.start_thread(move |machine, mutator| machine.main_thread(mutator, &arguments, repeat, &timings));
-        let thread = thread.map_err(RunError::NoThread)?;
+        self.run_thread(move |machine, mutator| machine.main_thread(mutator, &arguments, repeat, &timings))
+    }
+
+    /// Runs the archived initialisers alone, and gives the archive of what they built.
+    ///
+    /// # Errors
+    /// If one traps, or builds more than an archive can hold.
+    pub fn dump(self, engine: &EngineKind) -> Result<Vec<u8>, RunError> {
+        let initialising = Mutex::new(Initialising::Archived);
+        let machine = Arc::new_cyclic(|this| Self { this: this.clone(), loading: None, initialising, ..self });
+        let compiled = machine.compile(engine, &mut Duration::default())?;
+        machine.engine.get_or_init(|| compiled);
+        let (sender, archive) = mpsc::channel();
+        machine.run_thread(move |machine, mutator| {
+            if machine.initialise(mutator) {
+                machine.ending.set(Ok(machine.dump_globals(mutator).map(|bytes| _ = sender.send(bytes))));
+            }
+        })?;
+        Ok(archive.recv().expect("the run ended well"))
+    }
+
+    /// The initialisers that an engine must prepare, in the order in which they run.
+    pub fn initialisers(&self) -> impl Iterator<Item = FunctionId> {
+        let initialising = *self.initialising.lock();
+        let those = move |archived, only| {
+            let are_run = initialising == only || initialising == Initialising::All;
+            self.program.globals.values().filter(move |global| are_run && global.archived == archived)
+        };
+        those(true, Initialising::Archived)
+            .chain(those(false, Initialising::Plain))
+            .filter_map(|global| global.initialiser)
+    }
+
+    fn compile(&self, engine: &EngineKind, time: &mut Duration) -> Result<Box<dyn Engine>, RunError> {
+        let start = Instant::now();
+        let compiled = with_tree_stack(|| (engine.compile)(self)).map_err(RunError::NoThread)??;
+        *time += start.elapsed();
+        Ok(compiled)
+    }
+
+    /// Runs `body` as the program's first thread, and waits until the program has ended.
+    fn run_thread(&self, body: impl FnOnce(&Self, &mut Mutator) + Send + 'static) -> Result<(), RunError> {
+        let thread = self.start_thread(body).map_err(RunError::NoThread)?;
         self.ending.wait().unwrap_or_else(|panic| resume_unwind(panic))?;
         thread.join().unwrap_or_else(|panic| resume_unwind(panic));
         Ok(())
     }
 
+    /// Does all that comes before `main`, and says whether the program goes on.
+    fn initialise(&self, mutator: &mut Mutator) -> bool {
+        let program = self.program();
+        let mut steps = || {
+            self.layout.intern_literals(program, mutator)?;
+            self.adopt_archive(mutator)?;
+            for initialiser in self.initialisers().take_while(|_| !self.has_ended()) {
+                self.engine().call(self, mutator, initialiser, Vec::new());
+            }
+            if self.has_ended() { Ok(()) } else { self.finish_loading(mutator) }
+        };
+        if let Err(kind) = steps() {
+            self.report(kind, [(program.main, program.functions[program.main].pos)]);
+        }
+        !self.has_ended()
+    }
+
     fn main_thread(&self, mutator: &mut Mutator, arguments: &[Argument], repeat: usize, timings: &Mutex<Timings>) {
         let (program, start) = (self.program(), Instant::now());
-        if let Err(error) = self.layout.intern_literals(program, mutator) {
-            return self.report(error.into(), [(program.main, program.functions[program.main].pos)]);
-        }
-        for initialiser in program.initialisers() {
-            self.engine().call(self, mutator, initialiser, Vec::new());
-            if self.has_ended() {
-                return;
-            }
+        if !self.initialise(mutator) {
+            return;
         }
         timings.lock().init = start.elapsed();
         for _ in 0..repeat {

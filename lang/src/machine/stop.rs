@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 use std::{fmt, io, thread};
 
 use parking_lot::Mutex;
+use tollgate_runtime::archive::DumpError;
 use tollgate_runtime::{HeapError, OutOfBounds, OutOfMemory, TypeError};
 
 use super::Machine;
@@ -41,6 +42,9 @@ pub enum RunError {
     /// A thread that the program needs before it starts could not be made.
     #[error("cannot start a thread: {0}")]
     NoThread(io::Error),
+    /// Its archived globals could not be dumped.
+    #[error(transparent)]
+    Dump(#[from] DumpError),
     /// What it printed could not be written.
     #[error("cannot write the program's output: {0}")]
     Output(io::Error),

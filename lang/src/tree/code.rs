@@ -7,7 +7,7 @@ use crate::source::Pos;
 pub type Block = Box<[Stmt]>;
 
 /// A statement.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Stmt {
     /// Its first token.
     pub pos: Pos,
@@ -16,7 +16,7 @@ pub struct Stmt {
 }
 
 /// The kinds of statement.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum StmtKind {
     /// Gives a local its first value. It is in scope for the rest of the block.
     Let(LocalId, Expr),
@@ -52,7 +52,7 @@ pub enum StmtKind {
 }
 
 /// A block and the condition that guards it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Arm {
     /// A `bool`.
     pub condition: Expr,
@@ -61,7 +61,7 @@ pub struct Arm {
 }
 
 /// Somewhere in the heap, or a global.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Place {
     /// Where a failed check is reported: the name, the `.` or the `[`.
     pub pos: Pos,
@@ -74,10 +74,13 @@ pub struct Place {
 }
 
 /// The kinds of place.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum PlaceKind {
     /// A global.
     Global(GlobalId),
+    /// An archived global whose root may not be in place yet. An access first tests its
+    /// [`pending`](crate::machine::Layout::pending) cell, and so may be a safepoint. The checker makes none.
+    Loading(GlobalId),
     /// `object.field`.
     Field(Expr, FieldId),
     /// `array[index]`.
@@ -85,7 +88,7 @@ pub enum PlaceKind {
 }
 
 /// An expression.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Expr {
     /// Its operator (the last, in a chain), or else its first token.
     pub pos: Pos,
@@ -96,7 +99,7 @@ pub struct Expr {
 }
 
 /// The kinds of expression.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum ExprKind {
     /// An `i64` literal.
     Int(i64),
@@ -187,7 +190,7 @@ pub enum ExprKind {
 }
 
 /// One step of an arithmetic chain.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Operation {
     /// The operator, where a division by zero is reported.
     pub pos: Pos,

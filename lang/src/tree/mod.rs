@@ -107,12 +107,6 @@ pub struct Program {
 }
 
 impl Program {
-    /// The initialisers in the order in which they run: those of archived globals, and then the others.
-    pub fn initialisers(&self) -> impl Iterator<Item = FunctionId> {
-        let those = |archived| self.globals.values().filter(move |global| global.archived == archived);
-        those(true).chain(those(false)).filter_map(|global| global.initialiser)
-    }
-
     /// A type as it is written.
     pub fn type_name(&self, mut ty: Type) -> String {
         let mut rank = 0;
@@ -173,7 +167,7 @@ pub struct Global {
 }
 
 /// A function, or the initialiser of a global.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Function {
     /// Its name.
     pub name: String,

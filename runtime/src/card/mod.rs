@@ -73,6 +73,14 @@ impl Collector for CardCollector {
         Ok(claim.grant(&mutator.thread().context))
     }
 
+    fn allocate_lasting(&self, bytes: usize) -> Option<Grant> {
+        self.state.lock().regions.take_lasting(&self.space, bytes)
+    }
+
+    fn lasting_budget(&self) -> usize {
+        self.state.lock().regions.lasting_budget()
+    }
+
     fn collect(&self, _mutator: &mut Mutator) {
         loop {
             // SAFETY: as in `allocate`.

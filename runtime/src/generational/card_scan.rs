@@ -90,7 +90,8 @@ pub(crate) unsafe fn take_dirty_cards(cards: &BlockTable<AtomicU8>, region: usiz
     true
 }
 
-fn find_starts(space: &Space, region: usize) {
+/// Sets the start bits of an old region that has none yet.
+pub(crate) fn find_starts(space: &Space, region: usize) {
     if space.use_at(region) == Use::Promoted {
         // SAFETY: no thread allocates in an old region, and its objects are in the heap.
         unsafe { space.objects_end_to_end(region).for_each(|object| _ = space.starts.insert(object.address())) };

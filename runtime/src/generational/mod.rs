@@ -13,7 +13,7 @@ mod space;
 mod verify;
 mod young;
 
-pub(crate) use card_scan::{Found, scan_cards, take_dirty_cards};
+pub(crate) use card_scan::{Found, find_starts, scan_cards, take_dirty_cards};
 pub(crate) use compact::Compactor;
 pub(crate) use pacing::{Kind, Pacing};
 pub(crate) use regions::Regions;

@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use super::space::{Space, Use};
+use crate::collector::Grant;
 use crate::memory::{REGION_BYTES, pointer};
+use crate::object::object_at;
 
 /// Under stress, freed memory is filled with this. It is neither a header nor a reference.
 const POISON: u8 = 0xfd;
@@ -68,6 +70,25 @@ impl Regions {
         self.used_end = self.used_end.max(run.range.end);
         self.touched_end = self.touched_end.max(run.range.end);
         Some(run)
+    }
+
+    /// What may go straight to the old space. The rest stays free for new objects and their survivors.
+    pub fn lasting_budget(&self) -> usize {
+        self.free_bytes.saturating_sub(self.heap.len() / 8)
+    }
+
+    /// Takes old regions for `Collector::allocate_lasting`. They are laid out as young ones are.
+    pub fn take_lasting(&mut self, space: &Space, bytes: usize) -> Option<Grant> {
+        let Run { range, fresh } =
+            (bytes <= self.lasting_budget()).then(|| self.take(space, bytes, Use::Promoted))??;
+        let is_one_object = bytes > REGION_BYTES;
+        space.set_overhangs(range.start..range.start + bytes);
+        if !fresh {
+            let zeroes = if is_one_object { range.start + bytes } else { range.start }..range.end;
+            // SAFETY: the regions were free, and are the caller's own.
+            unsafe { pointer::<u8>(zeroes.start).write_bytes(0, zeroes.len()) };
+        }
+        Some(Grant { object: object_at(range.start), zeroed: fresh || !is_one_object })
     }
 
     fn find(&self, space: &Space, from: usize, bytes: usize) -> Option<usize> {

@@ -126,6 +126,14 @@ impl<R: SharedRefs> Collector for LoadCollector<R> {
         Ok(self.claim(mutator, bytes)?.grant(&mutator.thread().context))
     }
 
+    fn allocate_lasting(&self, bytes: usize) -> Option<Grant> {
+        self.core.pool.lock().claim_lasting(&self.core.tables, bytes)
+    }
+
+    fn lasting_budget(&self) -> usize {
+        self.core.pool.lock().regions.lasting_budget()
+    }
+
     fn collect(&self, mutator: &mut Mutator) {
         self.await_whole_cycle(mutator);
     }

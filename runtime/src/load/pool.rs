@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::pacing::{Outcome, Pacing, Survival};
 use super::tables::{Epoch, Fate, Scope, Tables};
+use crate::collector::Grant;
 use crate::generational::{Claim, LARGE_BYTES, Regions, Use};
 use crate::memory::{REGION_BYTES, pointer};
 
@@ -111,6 +112,15 @@ impl Pool {
             .regions()
             .for_each(|start| self.add(tables, EDEN, Region { is_large: bytes > LARGE_BYTES, ..Region::full(start) }));
         Some(claim)
+    }
+
+    /// Claims old regions for an archive's objects.
+    pub fn claim_lasting(&mut self, tables: &Tables, bytes: usize) -> Option<Grant> {
+        let grant = self.regions.take_lasting(&tables.space, bytes)?;
+        for start in (grant.object.address()..).step_by(REGION_BYTES).take(bytes.div_ceil(REGION_BYTES)) {
+            self.add(tables, OLD, Region { is_large: bytes > REGION_BYTES, ..Region::full(start) });
+        }
+        Some(grant)
     }
 
     /// Takes a region for the copies that a trace makes.

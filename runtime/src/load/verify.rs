@@ -74,7 +74,7 @@ impl Check<'_> {
         if space.use_at(address) == Use::Free || self.epoch.is_stale(colour.into()) {
             return Err("which is stale: no cycle reached it there");
         }
-        if !Colours::is_young(colour) && !space.starts.contains(address) {
+        if !Colours::is_young(colour) && space.use_at(address) != Use::Promoted && !space.starts.contains(address) {
             return Err("which is old, and is not marked");
         }
         // SAFETY: the word is in the heap.

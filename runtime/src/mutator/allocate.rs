@@ -72,7 +72,7 @@ impl Mutator {
 
     /// Zeroes all but the first word of new room, and gives its address afterwards. A collection that comes meanwhile
     /// sees an array with no references.
-    fn zero(&mut self, room: ObjectRef, bytes: usize) -> ObjectRef {
+    pub(crate) fn zero(&mut self, room: ObjectRef, bytes: usize) -> ObjectRef {
         let words = (bytes - ArrayType::ELEMENTS_OFFSET) / ALIGNMENT;
         // SAFETY: such an array has the size of the room, which is this thread's own.
         unsafe { Header::new(TypeId::UNFINISHED, words as u32).write(room) };

@@ -49,5 +49,14 @@ impl Collector for NoCollector {
         Ok(Grant { object: object_at(start), zeroed: true })
     }
 
+    fn allocate_lasting(&self, bytes: usize) -> Option<Grant> {
+        let start = self.top.fetch_update(Relaxed, Relaxed, |top| (bytes <= self.end - top).then_some(top + bytes));
+        Some(Grant { object: object_at(start.ok()?), zeroed: true })
+    }
+
+    fn lasting_budget(&self) -> usize {
+        self.end - self.top.load(Relaxed)
+    }
+
     fn collect(&self, _mutator: &mut Mutator) {}
 }

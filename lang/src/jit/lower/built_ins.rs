@@ -127,7 +127,7 @@ impl Lowering<'_, '_> {
         })
     }
 
-    fn call_host(&mut self, host: Host, arguments: &[Value]) -> Option<Value> {
+    pub(super) fn call_host(&mut self, host: Host, arguments: &[Value]) -> Option<Value> {
         let (parameters, result) = host.types();
         self.call_symbol(self.unit.hosts[host as usize].clone(), parameters, result, arguments)
     }

@@ -7,6 +7,7 @@ use tollgate_backends::ir::{self, AliasClass, Decorators, Kind};
 use tollgate_runtime::ArrayType;
 
 use super::Lowering;
+use crate::jit::host::Host;
 use crate::machine::{Cell, TrapKind};
 use crate::tree::{ArrayId, Expr, FieldId, GlobalId, LiteralId, Mode, Place, PlaceKind, Type};
 
@@ -74,8 +75,11 @@ impl Lowering<'_, '_> {
             values
         };
         let (found, class, values) = match &place.kind {
-            PlaceKind::Global(id) => {
+            PlaceKind::Global(id) | PlaceKind::Loading(id) => {
                 let values = finish(self);
+                if matches!(place.kind, PlaceKind::Loading(_)) {
+                    self.await_root(*id);
+                }
                 (self.cell(self.unit.layout.globals[*id]), Class::Global(*id), values)
             }
             PlaceKind::Field(object, id) => {
@@ -90,6 +94,19 @@ impl Lowering<'_, '_> {
             }
         };
         (Found { place: found, ty: place.ty, decorators: class.decorators(place.mode) }, values)
+    }
+
+    fn await_root(&mut self, global: GlobalId) {
+        let cell = self.cell(Cell::Scalar(self.unit.layout.pending(global)));
+        let is_pending = self.kit.load_at(&mut self.builder, cell, Kind::I64, Decorators::PLAIN.acquire());
+        let [load, ready] = std::array::from_fn(|_| self.builder.create_block());
+        self.builder.set_cold_block(load);
+        self.builder.ins().brif(is_pending, load, &[], ready, &[]);
+        self.enter(load);
+        let global = self.int(global.index() as i64);
+        self.call_host(Host::LoadGlobal, &[global]);
+        self.builder.ins().jump(ready, &[]);
+        self.enter(ready);
     }
 
     fn cell(&mut self, cell: Cell) -> ir::Place {

@@ -1,0 +1,73 @@
+//! Rooms for archived objects, cut from memory that the collector gives for objects that will last.
+
+use std::ops::Range;
+
+use parking_lot::Mutex;
+use tollgate_backends::host::ObjectRef;
+
+use crate::collector::Grant;
+use crate::memory::REGION_BYTES;
+use crate::object::{ALIGNMENT, Header, object_at};
+use crate::{ArrayType, Heap, Mutator, TypeId};
+
+/// A room of several objects is no larger than this. Any collector puts that much into a thread's buffer.
+pub(super) const RUN_BYTES: usize = REGION_BYTES / 4;
+/// A smaller room than this is not worth a region that the next pause may leave almost empty.
+const LEAST_FOR_A_REGION: usize = REGION_BYTES / 32;
+
+/// What is left of the last region, and how many pauses there had been when it was taken. The next pause ends it.
+#[derive(Default)]
+pub(super) struct Rooms(Mutex<(Range<usize>, u64)>);
+
+/// The header of an array that takes `bytes` bytes and has no references.
+fn filler(bytes: usize) -> Option<Header> {
+    Some(Header::new(TypeId::UNFINISHED, ((bytes - ArrayType::ELEMENTS_OFFSET) / ALIGNMENT).try_into().ok()?))
+}
+
+impl Rooms {
+    /// Not a safepoint. The caller is running.
+    fn lasting(&self, heap: &Heap, bytes: usize, may_take_region: bool) -> Option<Grant> {
+        if bytes > REGION_BYTES {
+            return filler(bytes).and_then(|_| heap.collector.allocate_lasting(bytes));
+        }
+        let (pauses, (rest, taken_at)) = (heap.shared.threads.pauses(), &mut *self.0.lock());
+        if std::mem::replace(taken_at, pauses) != pauses {
+            *rest = 0..0;
+        }
+        let Range { start, end } = if rest.len() >= bytes {
+            rest.clone()
+        } else {
+            let start = may_take_region.then(|| heap.collector.allocate_lasting(REGION_BYTES))??.object.address();
+            start..start + REGION_BYTES
+        };
+        let after = start + bytes..end;
+        if after.end == rest.end || after.len() > rest.len() {
+            *rest = after;
+        }
+        Some(Grant { object: object_at(start), zeroed: true })
+    }
+
+    /// Rooms of all these sizes, or none. Not a safepoint.
+    pub fn reserve(&self, mutator: &Mutator, sizes: &[usize]) -> Option<Vec<ObjectRef>> {
+        let rooms = sizes.iter().map_while(|&bytes| self.lasting(mutator.heap(), bytes, true));
+        let rooms: Vec<_> = rooms.map(|grant| grant.object).collect();
+        if rooms.len() == sizes.len() {
+            return Some(rooms);
+        }
+        for (&room, &bytes) in rooms.iter().zip(sizes) {
+            // SAFETY: the room is ours, and of that size.
+            unsafe { filler(bytes)?.write(room) };
+        }
+        None
+    }
+
+    /// A zeroed room, but for its first word. It may be a safepoint.
+    pub fn allocate(&self, mutator: &mut Mutator, bytes: usize) -> Option<ObjectRef> {
+        match self.lasting(mutator.heap(), bytes, bytes >= LEAST_FOR_A_REGION) {
+            Some(Grant { object, zeroed: true }) => Some(object),
+            Some(Grant { object, zeroed: false }) => Some(mutator.zero(object, bytes)),
+            // SAFETY: the header is that of an array of this size.
+            None => unsafe { mutator.allocate_slow(bytes, filler(bytes)?.0) }.ok()?.object(),
+        }
+    }
+}
