@@ -87,6 +87,8 @@ fn statistics(check: Duration, Run { machine, timings, .. }: &Run) -> serde_json
         "run_ms": timings.mains.iter().copied().map(ms).collect::<Vec<_>>(),
         "collections": heap.collections,
         "full_collections": heap.full_collections,
+        "fallbacks": heap.fallbacks,
+        "concurrent_cycles": heap.concurrent_cycles,
         "objects_moved": heap.objects_moved,
         "max_pause_ms": ms(heap.max_pause),
         "total_pause_ms": ms(heap.total_pause),

@@ -23,6 +23,7 @@ pub(crate) enum Pointers {
 const COLLECTORS: &[(&str, Create, Pointers)] = &[
     ("none", crate::none::create, Pointers::Plain),
     ("card", crate::card::create, Pointers::Plain),
+    ("satb", crate::satb::create, Pointers::Plain),
     ("load", crate::load::create, Pointers::Coloured),
 ];
 

@@ -198,6 +198,18 @@ impl World<'_> {
         all.retain(|entry| fate(entry.string()).map(|new| entry.set_string(new)).is_some());
     }
 
+    /// Forgets the old interned strings that are not `live`.
+    pub fn retain_interned(&self, mut live: impl FnMut(ObjectRef) -> bool) {
+        self.shared.interned.0.lock().all.retain(|entry| live(entry.string()));
+    }
+
+    /// Asks again which interned strings are young.
+    pub fn relist_young_interned(&self, is_young: impl Fn(ObjectRef) -> bool) {
+        let Entries { all, young, .. } = &mut *self.shared.interned.0.lock();
+        young.clear();
+        young.extend(all.iter().map(|entry| (entry.key, entry.string())).filter(|&(_, string)| is_young(string)));
+    }
+
     pub fn for_each_interned(&self, visit: impl FnMut(ObjectRef)) {
         self.shared.interned.0.lock().all.iter().map(Entry::string).for_each(visit);
     }

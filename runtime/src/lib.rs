@@ -39,6 +39,7 @@ mod mutator;
 mod none;
 mod object;
 mod roots;
+mod satb;
 mod stats;
 mod threads;
 mod trace;

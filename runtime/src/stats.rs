@@ -10,6 +10,10 @@ pub struct HeapStats {
     pub collections: u64,
     /// Those that collected the whole heap in one pause.
     pub full_collections: u64,
+    /// The full collections that a concurrent collector fell back on. One that the program asked for is not counted.
+    pub fallbacks: u64,
+    /// How many times the old space was marked beside the running threads.
+    pub concurrent_cycles: u64,
     /// The longest time for which threads were stopped, the wait for the last of them included.
     pub max_pause: Duration,
     /// The sum of those times.

@@ -166,6 +166,19 @@ impl Shared {
         Some(self.stop(state))
     }
 
+    /// As [`try_stop_world`](Self::try_stop_world), after as many other pauses as come first.
+    ///
+    /// # Safety
+    /// The same.
+    pub unsafe fn stop_world_in_turn(&self) -> World<'_> {
+        loop {
+            // SAFETY: the caller's promise.
+            if let Some(world) = unsafe { self.try_stop_world() } {
+                return world;
+            }
+        }
+    }
+
     fn stop(&self, mut state: MutexGuard<'_, State>) -> World<'_> {
         let started = Instant::now();
         state.stopping = true;

@@ -50,9 +50,15 @@ impl<'a> Log<'a> {
         self.word(CURSOR).store(start, Relaxed);
     }
 
-    /// Turns the thread's barriers off, and drops the entries. Do so only while the thread is at a safepoint.
-    pub fn close(self) {
-        self.word(CURSOR).store(0, Relaxed);
+    /// Turns the thread's barriers off, drops the entries, and gives the buffer back if the log was open. Do so only
+    /// while the thread is at a safepoint.
+    pub fn close(self) -> Option<NonNull<[usize]>> {
+        let (start, end) = (self.word(START).load(Relaxed), self.word(END).load(Relaxed));
+        let buffer = std::ptr::slice_from_raw_parts_mut(
+            std::ptr::with_exposed_provenance_mut(start),
+            (end - start) / ENTRY_BYTES,
+        );
+        NonNull::new(buffer).filter(|_| self.word(CURSOR).swap(0, Relaxed) != 0)
     }
 
     /// Empties the log, and gives `take` its entries, oldest first. A closed log has none.

@@ -9,9 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use tollgate_backends::card::CLEAN;
 use tollgate_backends::host::ObjectRef;
 
-use super::space::{Space, Use};
+use super::space::Space;
 use crate::memory::{BLOCK_BYTES, BlockTable, REGION_BYTES, addresses_in};
-use crate::object::{Class, Header, object_at};
+use crate::object::{Class, object_at};
 use crate::threads::World;
 use crate::trace::{CACHE_LINE, Refs, prefetch, slots};
 
@@ -35,12 +35,12 @@ pub(super) fn scan_dirty_cards<R: Refs>(
 ) -> usize {
     let mut dirty = Vec::new();
     let mut count = 0;
-    let mut regions = used.step_by(REGION_BYTES).filter(|&region| space.use_at(region).is_old());
+    let mut regions = space.old_regions(used);
     loop {
         for region in regions.by_ref() {
             // SAFETY: the world is stopped.
             if unsafe { take_dirty_cards(&space.cards, region, &mut dirty) } {
-                find_starts(space, region);
+                space.note_starts(region);
             }
             if dirty.len() >= CARDS_PER_REGION {
                 break;
@@ -90,15 +90,6 @@ pub(crate) unsafe fn take_dirty_cards(cards: &BlockTable<AtomicU8>, region: usiz
     true
 }
 
-/// Sets the start bits of an old region that has none yet.
-pub(crate) fn find_starts(space: &Space, region: usize) {
-    if space.use_at(region) == Use::Promoted {
-        // SAFETY: no thread allocates in an old region, and its objects are in the heap.
-        unsafe { space.objects_end_to_end(region).for_each(|object| _ = space.starts.insert(object.address())) };
-        space.set_use(region..region + REGION_BYTES, Use::Old);
-    }
-}
-
 #[inline(always)]
 fn scan_card<R: Refs>(space: &Space, card: usize, report: &mut impl FnMut(Found)) {
     let starts = space.starts.at(card).load(Relaxed);
@@ -111,7 +102,7 @@ fn scan_card<R: Refs>(space: &Space, card: usize, report: &mut impl FnMut(Found)
     let mut next = from_before.or_else(|| objects.next());
     while let Some(object) = next {
         // SAFETY: start bits and overhangs name objects.
-        let (header, shape) = unsafe { (Header::of(object), space.shared.types.shape_of(Header::of(object))) };
+        let (header, shape) = unsafe { space.shared.types.describe(object) };
         let strong = slots(object, shape.strong(header, R::BYTES));
         let whole = shape.class == Class::Struct && object.address() >= card;
         report(Found::Strong(

@@ -5,6 +5,7 @@
 
 mod card_scan;
 mod compact;
+mod generations;
 mod mark;
 mod pacing;
 mod regions;
@@ -13,10 +14,12 @@ mod space;
 mod verify;
 mod young;
 
-pub(crate) use card_scan::{Found, find_starts, scan_cards, take_dirty_cards};
+pub(crate) use card_scan::{Found, scan_cards, take_dirty_cards};
 pub(crate) use compact::Compactor;
+pub(crate) use generations::Generations;
+pub(crate) use mark::{Marker, Scope};
 pub(crate) use pacing::{Kind, Pacing};
 pub(crate) use regions::Regions;
 pub(crate) use space::{Space, Use};
-pub(crate) use verify::Verifier;
-pub(crate) use young::{Claim, LARGE_BYTES, YoungSpace};
+pub(crate) use verify::fail_verification;
+pub(crate) use young::{Claim, LARGE_BYTES};

@@ -121,9 +121,18 @@ impl Pacing {
     }
 
     pub fn after_full(&mut self, compaction: &Compaction, free_bytes: usize) {
-        (self.live_after_full, self.free_after_full) = (compaction.live_bytes, free_bytes);
         self.last.roots = compaction.roots;
+        self.after_reclaiming_old(compaction.live_bytes, free_bytes);
+    }
+
+    pub fn after_reclaiming_old(&mut self, live_bytes: usize, free_bytes: usize) {
+        (self.live_after_full, self.free_after_full) = (live_bytes, free_bytes);
         self.blind_left = 0;
+    }
+
+    /// What to do with the young space, if a full collection is not wanted.
+    pub fn young_kind(&self) -> Kind {
+        if self.blind_left > 0 { Kind::PromoteAll } else { Kind::Young }
     }
 
     /// Makes the next plan, after any collection.

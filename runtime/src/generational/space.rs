@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicUsize};
 
-use tollgate_backends::card::{CardTable, DIRTY};
+use tollgate_backends::card::{CardTable, DIRTY, HostCardBarriers};
 use tollgate_backends::host::ObjectRef;
 
 use crate::heap::Shared;
@@ -68,9 +68,10 @@ impl Space {
         self.shared.arena.range()
     }
 
-    /// The cards, as the barrier sees them.
-    pub fn card_table(&self) -> CardTable {
-        CardTable::new(crate::memory::pointer(self.shared.arena.cards()), self.range().start)
+    /// The card mark for these cards.
+    pub fn host_barriers(&self) -> HostCardBarriers {
+        let cards = CardTable::new(crate::memory::pointer(self.shared.arena.cards()), self.range().start);
+        HostCardBarriers { encoding: self.shared.arena.encoding, cards }
     }
 
     #[inline]
@@ -94,6 +95,34 @@ impl Space {
 
     pub fn dirty_cards(&self, range: Range<usize>) {
         self.cards.covering(range).iter().for_each(|card| card.store(DIRTY, Relaxed));
+    }
+
+    /// Stands in for the card marks of a new object. Only a collection while it was being zeroed makes it old.
+    pub fn dirty_if_old(&self, object: ObjectRef, bytes: usize) {
+        if !self.use_at(object.address()).is_young() {
+            self.dirty_cards(object.address()..object.address() + bytes);
+        }
+    }
+
+    /// The old regions in a range of whole regions.
+    pub fn old_regions(&self, range: Range<usize>) -> impl Iterator<Item = usize> {
+        range.step_by(REGION_BYTES).filter(|&region| self.use_at(region).is_old())
+    }
+
+    /// Makes a `Promoted` region `Old`. No other thread may be using the start bits.
+    pub fn note_starts(&self, region: usize) {
+        if self.use_at(region) == Use::Promoted {
+            // SAFETY: no thread allocates in an old region, and its objects are in the heap.
+            unsafe { self.objects_end_to_end(region).for_each(|object| _ = self.starts.insert(object.address())) };
+            self.set_use(region..region + REGION_BYTES, Use::Old);
+        }
+    }
+
+    /// Forgets the object that reached into a region, if it has lost its start bit.
+    pub fn forget_dead_overhang(&self, region: usize) {
+        if self.overhang(region).is_some_and(|object| !self.starts.contains(object.address())) {
+            self.forget_overhang(region);
+        }
     }
 
     pub fn overhang(&self, region: usize) -> Option<ObjectRef> {
@@ -135,8 +164,10 @@ impl Space {
         std::iter::from_fn(move || {
             // SAFETY: the caller's promise; after each object comes another, a zero word or the region's end.
             unsafe {
-                let size = |object| self.shared.types.shape_of(Header::of(object)).size(Header::of(object));
-                let address = previous.map_or(region, |object| object.address() + size(object));
+                let address = previous.map_or(region, |object| {
+                    let (header, shape) = self.shared.types.describe(object);
+                    object.address() + shape.size(header)
+                });
                 let object = (starts_with_object && address < region + REGION_BYTES).then(|| object_at(address));
                 previous = Some(object.filter(|&object| Header::of(object).0 != 0)?);
                 previous

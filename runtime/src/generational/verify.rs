@@ -32,12 +32,17 @@ impl Verifier {
         let check = Check { objects: &self.objects, space, used: regions.used() };
         let result = check.objects().and_then(|()| check.roots(world));
         if let Err(fault) = result.and_then(|()| with_refs!(world.shared.arena.encoding, |refs| check.slots(refs))) {
-            eprintln!("heap verification failed {when}: {fault}");
-            std::process::abort();
+            fail_verification(when, &fault);
         }
         // SAFETY: the bitmap is this verifier's own, and the world is stopped.
         unsafe { self.objects.clear(regions.used()) };
     }
+}
+
+/// Names a fault, and aborts the process.
+pub(crate) fn fail_verification(when: &str, fault: &str) -> ! {
+    eprintln!("heap verification failed {when}: {fault}");
+    std::process::abort()
 }
 
 /// One check of a heap whose world is stopped.

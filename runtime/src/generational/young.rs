@@ -118,6 +118,36 @@ impl YoungSpace {
         world.sweep_young_interned(|string| Some((string, false)));
     }
 
+    /// Makes `Old` regions young for the collection that follows at once.
+    ///
+    /// # Safety
+    /// Each slot of another old region that refers into them is on a dirty card, and no object lies partly in them.
+    pub unsafe fn adopt(&mut self, world: &World<'_>, space: &Space, old: &[usize]) {
+        for &region in old {
+            // SAFETY: the world is stopped.
+            unsafe { space.starts.clear(region..region + REGION_BYTES) };
+            space.set_use(region..region + REGION_BYTES, Use::Young);
+        }
+        self.members.extend(old);
+        world.relist_young_interned(|string| space.use_at(string.address()).is_young());
+    }
+
+    /// The size of the young regions.
+    pub fn bytes(&self) -> usize {
+        self.members.len() * REGION_BYTES
+    }
+
+    /// The old region that the next collection adds objects to, beside new ones.
+    pub fn promotion_region(&self) -> Option<usize> {
+        let Range { start, end } = self.promotion_buffer;
+        (start < end).then(|| start - start % REGION_BYTES)
+    }
+
+    /// Has the next collection promote into new regions only.
+    pub fn close_promotion_region(&mut self) {
+        self.promotion_buffer = 0..0;
+    }
+
     /// Forgets the young regions, after a compaction that took them in and ended at `top`.
     pub fn restart(&mut self, world: &World<'_>, top: usize) {
         self.take_members(world);

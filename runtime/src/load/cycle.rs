@@ -11,7 +11,7 @@ use super::tables::{Epoch, Scope};
 use super::tracer::{Edge, Progress};
 use super::{Core, LoadCollector};
 use crate::Mutator;
-use crate::generational::{Found, find_starts, scan_cards, take_dirty_cards};
+use crate::generational::{Found, scan_cards, take_dirty_cards};
 use crate::memory::REGION_BYTES;
 use crate::threads::World;
 use crate::trace::SharedRefs;
@@ -160,7 +160,7 @@ impl<R: SharedRefs> Core<R> {
             // SAFETY: no barrier marks these cards, and the objects on them stay where they are in a young cycle.
             unsafe {
                 if take_dirty_cards(self.tables.earlier_cards(epoch), region, &mut cards.addresses) {
-                    find_starts(&self.tables.space, region);
+                    self.tables.space.note_starts(region);
                 }
                 scan_cards::<R>(&self.tables.space, &cards.addresses, &mut |found| match found {
                     Found::Strong(slots) => Edge::gather(self.refs, epoch, slots, true, &mut cards.edges),

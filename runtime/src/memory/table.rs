@@ -3,13 +3,14 @@
 use std::io;
 use std::marker::PhantomData;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU8, AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64, AtomicUsize};
 
 use super::{Mapping, pointer};
 
 /// An atomic integer.
 pub(crate) trait Entry: Sync {}
 impl Entry for AtomicU8 {}
+impl Entry for AtomicU32 {}
 impl Entry for AtomicU64 {}
 impl Entry for AtomicUsize {}
 

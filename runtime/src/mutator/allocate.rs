@@ -81,6 +81,8 @@ impl Mutator {
             // SAFETY: the chunk lies within the object.
             unsafe { mutator.object(local).object().pointer::<u8>(chunk.start).write_bytes(0, chunk.len()) };
         });
+        // A collector's thread that sees the final header must see the zeroes.
+        fence(Release);
         self.pop_object()
     }
 

@@ -2,11 +2,12 @@
 
 use std::io;
 use std::ops::Range;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use tollgate_backends::host::ObjectRef;
 
 use super::{ALIGNMENT, ArrayType, Field, FieldKind, Header, StructType, TypeId};
 use crate::memory::{Mapping, pointer};
@@ -169,6 +170,19 @@ impl Types {
     pub unsafe fn shape_of(&self, header: Header) -> &Shape {
         // SAFETY: the entry was written when the type was defined.
         unsafe { &*pointer::<Shape>(self.shapes.start()).add(header.type_id().0 as usize) }
+    }
+
+    /// An object's header and shape. Both are read at once, so they agree even if it is just being finished.
+    ///
+    /// # Safety
+    /// `object` is an object of this heap.
+    #[inline(always)]
+    pub unsafe fn describe(&self, object: ObjectRef) -> (Header, &Shape) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let header = Header(AtomicU64::from_ptr(object.pointer(0)).load(Relaxed));
+            (header, self.shape_of(header))
+        }
     }
 
     pub fn struct_type(&self, id: TypeId) -> Option<StructType> {

@@ -10,7 +10,7 @@ use tollgate_backends::host::ObjectRef;
 
 use super::{Refs, slots};
 use crate::memory::{BLOCK_BYTES, Bitmap};
-use crate::object::{ALIGNMENT, Header, Types, object_at};
+use crate::object::{ALIGNMENT, Types, object_at};
 
 /// A loop scans no more than this many bytes of slots before it goes back to its stack.
 pub(crate) const CHUNK_BYTES: usize = 1024;
@@ -36,6 +36,10 @@ impl ObjectSet {
         }
         // SAFETY: `at` has checked the address.
         unsafe { self.objects.insert(address) };
+    }
+
+    pub fn clear(&mut self) {
+        self.blocks.drain(..).for_each(|block| self.objects.at(block).store(0, Relaxed));
     }
 
     pub fn pop(&mut self) -> Option<ObjectRef> {
@@ -66,6 +70,11 @@ impl Backlog {
         self.objects.insert(object);
     }
 
+    pub fn clear(&mut self) {
+        self.objects.clear();
+        self.slots = 0..0;
+    }
+
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.slots.is_empty() && self.objects.blocks.is_empty()
@@ -79,7 +88,7 @@ impl Backlog {
         while self.slots.is_empty() {
             let object = self.objects.pop()?;
             // SAFETY: the caller's promise.
-            let (header, shape) = unsafe { (Header::of(object), types.shape_of(Header::of(object))) };
+            let (header, shape) = unsafe { types.describe(object) };
             self.slots = slots(object, shape.strong(header, R::BYTES));
         }
         let chunk = self.slots.start..self.slots.end.min(self.slots.start + CHUNK_BYTES);

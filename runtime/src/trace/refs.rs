@@ -24,11 +24,17 @@ pub(crate) trait Refs: Copy + Send + Sync {
     unsafe fn store(self, slot: usize, target: ObjectRef);
 
     /// # Safety
-    /// As for `load`, and no other thread uses the slot.
+    /// As for `load`.
     #[inline(always)]
     unsafe fn clear(self, slot: usize) {
         // SAFETY: the caller's promise. Null is zero in every encoding.
-        unsafe { pointer::<u8>(slot).write_bytes(0, Self::BYTES) }
+        unsafe {
+            if Self::BYTES == size_of::<u32>() {
+                AtomicU32::from_ptr(pointer(slot)).store(0, Relaxed);
+            } else {
+                AtomicU64::from_ptr(pointer(slot)).store(0, Relaxed);
+            }
+        }
     }
 }
 

@@ -108,10 +108,11 @@ impl<R: Refs> Scavenger<'_, R> {
         unsafe {
             let shape = self.types.shape_of(header);
             let extent = slots(object, 0..shape.size(header));
-            if self.space.use_of(object) != Use::Kept {
-                let first = extent.start - extent.start % REGION_BYTES;
-                self.kept.extend((first..extent.end).step_by(REGION_BYTES));
-                self.space.set_use(extent.clone(), Use::Kept);
+            for region in (extent.start - extent.start % REGION_BYTES..extent.end).step_by(REGION_BYTES) {
+                if self.space.use_at(region) != Use::Kept {
+                    self.kept.push(region);
+                    self.space.set_use(region..region + REGION_BYTES, Use::Kept);
+                }
             }
             if extent.len() <= LARGE_BYTES {
                 self.survival.bytes += extent.len();
