@@ -4,6 +4,7 @@ mod decorators;
 mod elision;
 mod front_end;
 mod hierarchy;
+mod load_checks;
 mod misuse;
 mod moving_heap;
 mod optimiser;

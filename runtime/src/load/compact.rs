@@ -43,7 +43,7 @@ impl<R: SharedRefs> LoadCollector<R> {
         core.cycle_ended.wait_while(&mut core.pool.lock(), |_| core.is_cycling.load(Relaxed));
         self.verify_heap(&world, "before a compaction");
         world.threads().for_each(|thread| thread.context.set_buffer(0..0));
-        core.tracer.enter().drop_buffers();
+        core.tracer.take().drop_buffers();
 
         let mut pool = core.pool.lock();
         let (used, epoch) = (pool.regions.used(), pool.epoch);

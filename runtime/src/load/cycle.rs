@@ -16,10 +16,8 @@ use crate::memory::REGION_BYTES;
 use crate::threads::World;
 use crate::trace::SharedRefs;
 
-// The collector's thread follows at least so many edges in a turn, and more while threads keep coming back: each change
-// of hands costs both sides some cache misses.
-const SHORTEST_TURN: usize = 16;
-const LONGEST_CONTESTED_TURN: usize = 256;
+/// The collector's thread follows so many edges before it gives way: each change of hands costs some cache misses.
+const SHORTEST_TURN: usize = 32;
 /// What a turn heals is seen only at its end.
 const LONGEST_TURN: usize = 1024;
 /// Cards are scanned until they have given so many edges.
@@ -44,7 +42,7 @@ impl<R: SharedRefs> LoadCollector<R> {
 
     fn flip(&self, world: &World<'_>, scope: Scope) {
         let core = &*self.core;
-        let tracer = &mut *core.tracer.enter();
+        let tracer = &mut *core.tracer.take();
         let epoch = {
             let mut pool = core.pool.lock();
             core.is_cycling.store(true, Relaxed);
@@ -61,7 +59,7 @@ impl<R: SharedRefs> LoadCollector<R> {
             let roots =
                 world.visit_roots(|root| if is_condemned(root) { core.reach(tracer, root).object() } else { root });
             tracer.progress.edges += roots;
-            core.end_turn(tracer);
+            tracer.end_turn();
         }
     }
 }
@@ -94,8 +92,8 @@ impl<R: SharedRefs> Core<R> {
             linger();
             self.clear_weak_fields(epoch);
             self.clear_interned(epoch, scope);
-            // A thread that is within the gate may have seen a slot before it was cleared.
-            drop(self.tracer.enter_last());
+            // A thread that holds the baton may have seen a slot before it was cleared.
+            drop(self.tracer.take_last());
             linger();
             for (age, regions) in cycle.condemned.iter().enumerate() {
                 for step in regions.chunks(SWEEP_STEP) {
@@ -106,7 +104,7 @@ impl<R: SharedRefs> Core<R> {
         let mut stats = shared.stats.lock();
         stats.collections += 1;
         stats.objects_moved += outcome.progress.objects_moved;
-        stats.stall += self.tracer.take_waited();
+        stats.stall += self.tracer.reset_waited();
         drop(stats);
 
         let mut pool = self.pool.lock();
@@ -123,25 +121,28 @@ impl<R: SharedRefs> Core<R> {
         // A whole cycle finds what they stand for by itself.
         let scanned = if cycle.scope == Scope::Young { cycle.used.clone() } else { 0..0 };
         let mut regions = scanned.step_by(REGION_BYTES).filter(|&region| self.tables.fate(region).is_old());
-        let (mut turn, mut has_cards) = (SHORTEST_TURN, true);
+        let (mut heals, mut has_cards) = (Vec::new(), true);
         loop {
-            let mut guard = self.tracer.enter_last();
+            let mut guard = self.tracer.take_last();
             let tracer = &mut *guard;
             tracer.add_shared_edges(&mut cards.edges);
             cards.weak_holders.drain(..).for_each(|holder| tracer.weak_holders.insert(holder));
             // SAFETY: the trace is open, and only this thread closes it.
             unsafe {
-                let is_enough = |edges| edges >= turn && (edges >= LONGEST_TURN || self.tracer.is_wanted());
-                let edges = self.drain(tracer, is_enough);
-                self.end_turn(tracer);
-                turn = if edges == turn { turn * 2 } else { turn / 2 }.clamp(SHORTEST_TURN, LONGEST_CONTESTED_TURN);
-                cycle.traced.store(tracer.progress.bytes, Relaxed);
-                if !tracer.has_work() {
-                    if !has_cards {
-                        self.close(tracer);
-                        return (tracer.progress, cards.count);
-                    }
-                    drop(guard);
+                if !has_cards && !tracer.has_work() {
+                    self.close(tracer);
+                    return (tracer.progress, cards.count);
+                }
+                self.drain(tracer, |edges| {
+                    edges >= SHORTEST_TURN && (edges >= LONGEST_TURN || self.tracer.is_wanted())
+                });
+                tracer.end_turn();
+                std::mem::swap(&mut heals, &mut tracer.heals);
+                let (traced, has_work) = (tracer.progress.bytes, tracer.has_work());
+                drop(guard);
+                self.publish(&mut heals);
+                cycle.traced.store(traced, Relaxed);
+                if has_cards && !has_work {
                     has_cards = self.scan_some_cards(cycle.epoch, &mut regions, &mut cards);
                 }
             }

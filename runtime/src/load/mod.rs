@@ -17,17 +17,17 @@
 //!    forwarding tables, and a region is reused at once.
 //! 3. **Cards.** A slot of an old object with a start bit that holds a good young pointer is on a dirty card of the
 //!    table that threads now mark, or in a struct that starts on one. The other table is clean when a cycle ends.
-//! 4. **One tracer.** Marks, forwarding words and the work list change only within the [`Gate`]. So the trace is over
+//! 4. **One tracer.** Marks, forwarding words and the work list change only under the [`Baton`]. So the trace is over
 //!    when the list is empty, with no handshake: whoever comes later reads the slot again and finds it good, or weak.
-//! 5. **Privacy.** An object that was reached since the gate was entered is known to no other thread, so its slots are
-//!    healed by plain stores. Any other slot is healed by a compare-and-swap, just before the gate is left.
+//! 5. **Privacy.** An object that was reached since the baton was taken is known to no other thread, so its slots are
+//!    healed by plain stores. Any other slot is healed by a compare-and-swap, once the turn is over.
 //!
-//! Locks are taken in the order intern table, gate, pool. None is held across a safepoint.
+//! Locks are taken in the order intern table, baton, pool. None is held across a safepoint.
 
 mod allocate;
+mod baton;
 mod compact;
 mod cycle;
-mod gate;
 mod pacing;
 mod pool;
 mod tables;
@@ -46,7 +46,7 @@ use tollgate_backends::ir::BarrierSet;
 use tollgate_backends::load::{Colours, HostLoadBarriers, LoadBarriers};
 use tollgate_backends::{Linker, ThreadContext};
 
-use self::gate::Gate;
+use self::baton::Baton;
 use self::pool::Pool;
 use self::tables::Tables;
 use self::tracer::Tracer;
@@ -61,7 +61,7 @@ use crate::{Encoding, HeapError, Mutator, OutOfMemory};
 struct Core<R> {
     refs: R,
     tables: Tables,
-    tracer: Gate<Tracer>,
+    tracer: Baton<Tracer>,
     pool: Mutex<Pool>,
     /// From a flip until the end of its cycle. It changes under the pool's lock.
     is_cycling: AtomicBool,
@@ -90,7 +90,7 @@ fn create_with<R: SharedRefs + 'static>(refs: R, shared: Arc<Shared>) -> Result<
     let verifier = shared.config.verify.then(|| Verifier::new(heap.clone())).transpose()?;
     let core = Arc::new(Core {
         refs,
-        tracer: Gate::new(Tracer::new(heap.clone())?),
+        tracer: Baton::new(Tracer::new(heap.clone())?),
         pool: Mutex::new(Pool::new(heap, shared.config.stress)),
         tables: Tables::new(shared)?,
         is_cycling: AtomicBool::new(false),

@@ -12,12 +12,14 @@ const CACHED_EDEN: usize = 8 << 20;
 const MAX_EDEN: usize = 256 << 20;
 /// Eden leaves the rest of the free space for copies, and for what is allocated during its cycle.
 const EDEN_PERCENT: usize = 45;
+/// The same while young cycles are skipped. Little is copied then.
+const WHOLE_EDEN_PERCENT: usize = 70;
 /// A whole cycle starts when old regions have taken this much of the room that the last one left.
 const OLD_GROWTH_PERCENT: usize = 60;
 /// A region that is expected to be fuller than this stays in place.
 const DENSE_PERCENT: usize = 70;
 /// With more live data than this, a program would do little but collect.
-const MAX_LIVE_PERCENT: usize = 90;
+const MAX_LIVE_PERCENT: usize = 92;
 /// While new objects are promoted at once, one cycle in so many checks that this still pays.
 const PROBE_INTERVAL: usize = 8;
 /// The cost of an edge or a card, in bytes allocated.
@@ -88,6 +90,8 @@ pub(super) struct Pacing {
     live: usize,
     /// The size of the old regions that calls for a whole cycle.
     whole_at: usize,
+    /// So much survives that young cycles would only add work, so every cycle is a whole one.
+    skips_young: bool,
     /// What may be allocated during this cycle, and what it is expected to reach.
     headroom: usize,
     expected: usize,
@@ -104,6 +108,7 @@ impl Pacing {
             young_live: 0,
             live: 0,
             whole_at: capacity / 100 * OLD_GROWTH_PERCENT,
+            skips_young: false,
             headroom: 0,
             expected: 0,
         }
@@ -115,8 +120,9 @@ impl Pacing {
     }
 
     pub fn due(&self, allocated: usize, bytes: usize, free: usize, old: usize) -> Option<Scope> {
-        let eden = self.eden_wanted.min((free + allocated) / 100 * EDEN_PERCENT);
-        let is_whole = old > self.whole_at || (self.stress && self.cycles % 3 == 2);
+        let share = |percent: usize| (free + allocated) / 100 * percent;
+        let eden = if self.skips_young { share(WHOLE_EDEN_PERCENT) } else { share(EDEN_PERCENT).min(self.eden_wanted) };
+        let is_whole = self.skips_young || old > self.whole_at || (self.stress && self.cycles % 3 == 2);
         (allocated > 0 && allocated + bytes > eden).then_some(if is_whole { Scope::Whole } else { Scope::Young })
     }
 
@@ -145,7 +151,8 @@ impl Pacing {
         if self.ages[OLD].before == 0 {
             percents[OLD] = 50;
         }
-        Choice { percents, promotes_eden: is_lasting && !self.cycles.is_multiple_of(PROBE_INTERVAL), budget: free / 2 }
+        let promotes_eden = self.skips_young || (is_lasting && !self.cycles.is_multiple_of(PROBE_INTERVAL));
+        Choice { percents, promotes_eden, budget: free / 2 }
     }
 
     pub fn start(&mut self, scope: Scope, condemned: usize, free: usize) {
@@ -164,14 +171,15 @@ impl Pacing {
         self.headroom / 100 * (60 + 40 * traced.min(self.expected) / self.expected)
     }
 
-    pub fn end(&mut self, scope: Scope, allocated: usize, outcome: &Outcome) {
+    pub fn end(&mut self, scope: Scope, allocated: usize, outcome: &Outcome, old: usize) {
         self.cycles += 1;
         for (known, &new) in self.ages.iter_mut().zip(&outcome.ages).filter(|(_, new)| new.before != 0) {
             *known = new;
         }
         let cost = outcome.progress.edges * EDGE_COST + outcome.cards * CARD_COST;
-        if scope == Scope::Young {
-            self.young_live = outcome.progress.bytes;
+        match scope {
+            Scope::Young => self.young_live = outcome.progress.bytes,
+            Scope::Whole => self.after_whole(outcome.progress.bytes, old),
         }
         if self.stress {
             // The interval grows with the cost of a cycle and with their number, so that a long program still ends.
@@ -184,7 +192,24 @@ impl Pacing {
             } else if per_mille < shrink_below {
                 self.eden_wanted = (self.eden_wanted - self.eden_wanted / 8).max(MIN_EDEN);
             }
+            self.skips_young = allocated * 2 > CACHED_EDEN && self.is_whole_cheaper(cost, allocated, outcome, old);
+        } else {
+            // Young cycles pay again once the new objects that survive are few, or a small part of the work.
+            let eden = outcome.ages[EDEN];
+            self.skips_young &= eden.percent() >= 10 && eden.after * 3 >= outcome.progress.bytes;
         }
+    }
+
+    /// Compares a young cycle that had this cost with whole cycles alone, for each byte allocated.
+    fn is_whole_cheaper(&self, cost: usize, allocated: usize, outcome: &Outcome, old: usize) -> bool {
+        let live = (self.live + outcome.progress.bytes).max(old / 2) as f64;
+        let cost_of_a_byte = (outcome.progress.edges * EDGE_COST) as f64 / outcome.progress.bytes.max(1) as f64;
+        let whole = live * cost_of_a_byte / (self.capacity as f64 - live).max(1.0);
+        // What a young cycle promotes brings the next whole one nearer too.
+        let survival = outcome.ages[EDEN].percent();
+        survival >= 25
+            && cost as f64 / allocated as f64
+                > whole * (1.0 - survival as f64 / 100.0) * 100.0 / WHOLE_EDEN_PERCENT as f64
     }
 
     /// Notes that `live` bytes are live, and that the old regions take `old`.

@@ -198,11 +198,8 @@ impl Pool {
 
     pub fn end_cycle(&mut self, cycle: &Cycle, outcome: &Outcome) {
         self.cycles_ended += 1;
-        self.pacing.end(cycle.scope, cycle.allocated, outcome);
-        if cycle.scope == Scope::Whole {
-            self.wholes_ended += 1;
-            self.pacing.after_whole(outcome.progress.bytes, self.bytes_of(OLD));
-        }
+        self.wholes_ended += u64::from(cycle.scope == Scope::Whole);
+        self.pacing.end(cycle.scope, cycle.allocated, outcome, self.bytes_of(OLD));
     }
 
     /// Makes all that a compaction left below `top` old, and forgets the rest.

@@ -186,7 +186,7 @@ impl Tables {
     }
 
     /// # Safety
-    /// `address` is in the heap, and the caller is within the gate.
+    /// `address` is in the heap, and the caller holds the baton.
     #[inline(always)]
     pub unsafe fn add_to_tally(&self, address: usize, kept: usize, moved: usize) {
         // SAFETY: the caller's promise.

@@ -13,7 +13,7 @@ use crate::Word;
 use crate::object::Header;
 use crate::trace::{SharedRefs, slots};
 
-/// How many holders are taken in one turn at the gate.
+/// How many holders are taken in one turn.
 const HOLDERS: usize = 256;
 
 /// Each method runs on the collector's thread, after the trace and before the sweep.
@@ -21,7 +21,7 @@ impl<R: SharedRefs> Core<R> {
     pub(super) unsafe fn clear_weak_fields(&self, epoch: Epoch) {
         loop {
             let holders: Vec<_> = {
-                let mut tracer = self.tracer.enter_last();
+                let mut tracer = self.tracer.take_last();
                 std::iter::from_fn(|| tracer.weak_holders.pop()).take(HOLDERS).collect()
             };
             if holders.is_empty() {

@@ -3,7 +3,7 @@
 use tollgate_runtime::FieldKind::{I64, Ref, U8, WeakRef};
 use tollgate_runtime::{Heap, Local, OutOfMemory};
 
-use crate::{ENCODINGS, MB, PLAIN, config, heaps};
+use crate::{ENCODINGS, MB, PLAIN, collectors, config, heaps};
 
 /// Fills a heap with a list of byte arrays of these lengths in turn, with garbage between. Gives the share that was
 /// live, the refused object included, when memory ran out.
@@ -44,23 +44,28 @@ fn fill(heap: &Heap, lengths: &[usize]) -> f64 {
 }
 
 #[test]
-fn card_holds_ninety_percent_of_any_mix_of_sizes() {
+fn a_heap_holds_ninety_percent_of_any_mix_of_sizes() {
+    collectors().for_each(holds_ninety_percent);
+}
+
+fn holds_ninety_percent(collector: &str) {
     let mixes: [&[usize]; 8] =
         [&[1], &[240], &[21_900], &[32_760], &[32_761], &[65_529], &[8, 70_000, 3, 33_000, 22_000], &[300_000, 1]];
     for limit in [MB, 3 * MB + 1, 8 * MB] {
         for (lengths, encoding) in mixes.into_iter().zip(ENCODINGS.into_iter().cycle()) {
-            let heap = Heap::new(&config("card", limit, encoding)).unwrap();
+            let heap = Heap::new(&config(collector, limit, encoding)).unwrap();
             let share = fill(&heap, lengths);
-            assert!(share > 0.9, "{limit} bytes of {lengths:?} ran out at {share}");
-            assert!(heap.stats().full_collections < 20, "{lengths:?} thrashed: {:?}", heap.stats());
+            assert!(share > 0.9, "{collector}: {limit} bytes of {lengths:?} ran out at {share}");
+            assert!(heap.stats().full_collections < 20, "{collector}: {lengths:?} thrashed: {:?}", heap.stats());
         }
     }
 }
 
 #[test]
-fn card_goes_on_replacing_objects_in_a_heap_that_is_nearly_full() {
-    for length in [100, 22_000, 40_000, 70_000] {
-        let heap = Heap::new(&config("card", 4 * MB, ENCODINGS[0])).unwrap();
+fn objects_go_on_being_replaced_in_a_heap_that_is_nearly_full() {
+    for (collector, length) in collectors().flat_map(|name| [100, 22_000, 40_000, 70_000].map(|length| (name, length)))
+    {
+        let heap = Heap::new(&config(collector, 4 * MB, ENCODINGS[0])).unwrap();
         let (table, bytes) = (heap.define_array(Ref).unwrap(), heap.define_array(U8).unwrap());
         let count = 4 * MB / 10 * 9 / (bytes.size(length) + table.element_bytes()) - 1;
         let mut mutator = heap.attach();

@@ -2,6 +2,7 @@
 
 mod api;
 mod capacity;
+mod load;
 mod model;
 mod threads;
 mod verify;

@@ -5,6 +5,7 @@ use std::process::Command;
 
 use tollgate_backends::host::Slot;
 use tollgate_backends::ir::Ordering;
+use tollgate_backends::load::Colours;
 use tollgate_runtime::{FieldKind, Heap, Word};
 
 use crate::{ENCODINGS, MB, config};
@@ -12,12 +13,12 @@ use crate::{ENCODINGS, MB, config};
 const IN_CHILD: &str = "TOLLGATE_TEST_BREAKS_ITS_HEAP";
 
 /// In a child, calls `damage` with a slot of an old object and a young object, and collects.
-fn assert_caught(test: &str, message: &str, damage: impl FnOnce(&Heap, Slot, Word)) {
+fn assert_caught(collector: &str, test: &str, message: &str, damage: impl FnOnce(&Heap, Slot, Word)) {
     if std::env::var_os(IN_CHILD).is_some() {
-        let heap = Heap::new(&config("card", MB, ENCODINGS[0])).unwrap();
+        let heap = Heap::new(&config(collector, MB, ENCODINGS[0])).unwrap();
         let (node, mut mutator) = (heap.define_struct(&[FieldKind::Ref, FieldKind::I64]).unwrap(), heap.attach());
         let old = mutator.new_struct(&node).unwrap().root();
-        mutator.collect();
+        (0..2).for_each(|_| mutator.collect());
         let young = mutator.new_struct(&node).unwrap().word();
         damage(&heap, Slot::field(mutator.get(old).unwrap().word().object().unwrap(), node.field(0).offset()), young);
         return mutator.collect();
@@ -30,7 +31,7 @@ fn assert_caught(test: &str, message: &str, damage: impl FnOnce(&Heap, Slot, Wor
 
 #[test]
 fn catches_a_store_without_its_barrier() {
-    assert_caught("verify::catches_a_store_without_its_barrier", "missed its barrier", |heap, slot, young| {
+    assert_caught("card", "verify::catches_a_store_without_its_barrier", "missed its barrier", |heap, slot, young| {
         // SAFETY: the slot is live. The collector stops before it relies on the missing card.
         unsafe { heap.encoding().store(slot, young, Ordering::Unordered) }
     });
@@ -38,7 +39,7 @@ fn catches_a_store_without_its_barrier() {
 
 #[test]
 fn catches_a_pointer_into_an_object() {
-    assert_caught("verify::catches_a_pointer_into_an_object", "not an object", |heap, slot, young| {
+    assert_caught("card", "verify::catches_a_pointer_into_an_object", "not an object", |heap, slot, young| {
         // SAFETY: the slot is live. The collector stops before it follows the pointer.
         unsafe { heap.encoding().store(slot, Word(young.0 + 8), Ordering::Unordered) }
     });
@@ -46,8 +47,32 @@ fn catches_a_pointer_into_an_object() {
 
 #[test]
 fn catches_a_bad_header() {
-    assert_caught("verify::catches_a_bad_header", "bad header", |_, _, young| {
+    assert_caught("card", "verify::catches_a_bad_header", "bad header", |_, _, young| {
         // SAFETY: the word is live. The collector stops before it trusts the header.
         unsafe { young.object().unwrap().pointer::<u64>(0).write(0x7777_7700) }
     });
+}
+
+/// Stores a pointer to a young object with the colour that `choose` picks, and marks no card.
+fn assert_load_catches(test: &str, message: &str, choose: impl FnOnce(Colours) -> u8) {
+    assert_caught("load", test, message, |heap, slot, young| {
+        let colour = choose(Colours::FIRST.flip_all().flip_all());
+        // SAFETY: the slot is live. The collector stops before it follows the pointer.
+        unsafe { heap.encoding().store(slot, Word(young.0 | u64::from(colour)), Ordering::Unordered) }
+    });
+}
+
+#[test]
+fn catches_a_stale_pointer() {
+    assert_load_catches("verify::catches_a_stale_pointer", "left stale", Colours::stale_bit);
+}
+
+#[test]
+fn catches_a_wrong_colour() {
+    assert_load_catches("verify::catches_a_wrong_colour", "wrong colour", Colours::old);
+}
+
+#[test]
+fn catches_a_good_colour_without_its_card() {
+    assert_load_catches("verify::catches_a_good_colour_without_its_card", "card is clean", Colours::young);
 }

@@ -1,4 +1,4 @@
-//! The trace: a work list of stale slots, which any thread may work on while it is within the gate.
+//! The trace: a work list of stale slots, which any thread may work on while it holds the baton.
 
 mod reach;
 
@@ -45,13 +45,12 @@ impl Coloured {
     }
 }
 
-/// A slot, and the stale pointer that it held.
+/// The address of a slot that was seen to be stale, and `SHARED`.
 #[derive(Clone, Copy)]
-pub(super) struct Edge {
-    /// Its address, and `SHARED`.
-    slot: usize,
-    seen: Coloured,
-}
+pub(super) struct Edge(usize);
+
+/// A shared slot, the stale pointer in it, and the good one that it is to get.
+pub(super) struct Heal(usize, Coloured, Coloured);
 
 impl Edge {
     /// Another thread may be using the slot.
@@ -66,8 +65,8 @@ impl Edge {
         let mut slot = range.start;
         while slot < range.end {
             // SAFETY: the caller's promise.
-            if let Some(seen) = unsafe { refs.load(slot) }.filter(|seen| epoch.is_stale(seen.address())) {
-                edges.push(Self { slot: slot | usize::from(is_shared), seen: Coloured(seen) });
+            if unsafe { refs.load(slot) }.is_some_and(|seen| epoch.is_stale(seen.address())) {
+                edges.push(Self(slot | usize::from(is_shared)));
             }
             slot += R::BYTES;
         }
@@ -92,8 +91,8 @@ pub(super) struct Tracer {
     stack: Vec<Edge>,
     /// The edges below this are all shared.
     shared_depth: usize,
-    /// Shared slots, and the good pointers that they get when the turn ends.
-    heals: Vec<(Edge, Coloured)>,
+    /// They wait for the end of the turn, since they may lead to objects that are still private.
+    pub heals: Vec<Heal>,
     backlog: Backlog,
     /// Those with a stale weak field.
     pub weak_holders: ObjectSet,
@@ -124,7 +123,7 @@ impl Tracer {
 
     pub fn open(&mut self, epoch: Epoch, scope: Scope) {
         (self.epoch, self.is_open, self.has_room, self.progress) = (epoch, true, true, Progress::default());
-        // The earlier cards are scanned outside the gate, so no copy may start on one of them.
+        // The earlier cards are scanned without the baton, so no copy may start on one of them.
         let [_, old] = &self.buffers;
         let old = if scope == Scope::Whole { 0..0 } else { old.start.next_multiple_of(BLOCK_BYTES)..old.end };
         self.buffers = [0..0, old];
@@ -139,13 +138,19 @@ impl Tracer {
         self.stack.append(edges);
     }
 
+    /// Gives up the privacy of what was reached.
+    pub fn end_turn(&mut self) {
+        self.stack[self.shared_depth..].iter_mut().for_each(|edge| edge.0 |= Edge::SHARED);
+        self.shared_depth = self.stack.len();
+    }
+
     pub fn has_work(&self) -> bool {
         !self.stack.is_empty() || !self.backlog.is_empty()
     }
 }
 
 /// Each method needs an open trace, and takes condemned objects, or slots of those that are old or were reached. One
-/// that reaches anything is followed by `end_turn` before the gate is left.
+/// that reaches anything is followed by `end_turn` before the baton is let go.
 impl<R: SharedRefs> Core<R> {
     /// Lines up the stale slots of an object that has just been reached.
     #[inline(always)]
@@ -164,43 +169,47 @@ impl<R: SharedRefs> Core<R> {
         }
     }
 
-    /// Follows edges until there are none, or `is_enough` says so of their number. Gives that number.
+    /// Follows edges until there are none, or `is_enough` says so of their number.
     #[inline(always)]
-    pub(super) unsafe fn drain(&self, tracer: &mut Tracer, is_enough: impl Fn(usize) -> bool) -> usize {
-        let mut queue = [None; QUEUE];
+    pub(super) unsafe fn drain(&self, tracer: &mut Tracer, is_enough: impl Fn(usize) -> bool) {
+        let (mut edges, mut pointers) = ([Edge(0); QUEUE], [None; QUEUE]);
         let (mut head, mut tail) = (0usize, 0usize);
-        let cards = self.tables.cards(tracer.epoch);
+        let (epoch, cards, starts) = (tracer.epoch, self.tables.cards(tracer.epoch), &self.tables.space.starts);
         loop {
             while tail - head < QUEUE && !is_enough(tail) {
-                if let Some(edge) = tracer.stack.pop() {
-                    tracer.shared_depth = tracer.shared_depth.min(tracer.stack.len());
-                    prefetch(edge.seen.0.address());
-                    prefetch(edge.seen.0.address() + CACHE_LINE / 2);
-                    queue[tail % QUEUE] = Some(edge);
-                    tail += 1;
                 // SAFETY: the contract of this block.
-                } else if head != tail || !unsafe { self.take_from_backlog(tracer) } {
-                    break;
+                unsafe {
+                    if let Some(edge) = tracer.stack.pop() {
+                        tracer.shared_depth = tracer.shared_depth.min(tracer.stack.len());
+                        let seen = self.refs.load(edge.0 & !Edge::SHARED);
+                        let Some(seen) = seen.filter(|seen| epoch.is_stale(seen.address())) else { continue };
+                        prefetch(seen.address());
+                        prefetch(seen.address() + CACHE_LINE / 2);
+                        prefetch(std::ptr::from_ref(starts.at_unchecked(seen.address())).addr());
+                        (edges[tail % QUEUE], pointers[tail % QUEUE]) = (edge, Some(Coloured(seen)));
+                        tail += 1;
+                    } else if head != tail || !self.take_from_backlog(tracer) {
+                        break;
+                    }
                 }
             }
-            let Some(edge) = queue[head % QUEUE].take() else { break };
+            let (Edge(slot), Some(seen)) = (edges[head % QUEUE], pointers[head % QUEUE].take()) else { break };
             head += 1;
             // SAFETY: the contract of this block.
             unsafe {
-                let good = self.reach(tracer, edge.seen.object());
+                let good = self.reach(tracer, seen.object());
                 // A young slot's card is dirtied too: that is cheaper than asking, and does no harm.
                 if Colours::is_young(good.colour()) {
-                    cards.at_unchecked(edge.slot).store(DIRTY, Relaxed);
+                    cards.at_unchecked(slot).store(DIRTY, Relaxed);
                 }
-                if edge.slot & Edge::SHARED == 0 {
-                    self.refs.store(edge.slot, good.0);
+                if slot & Edge::SHARED == 0 {
+                    self.refs.store(slot, good.0);
                 } else {
-                    tracer.heals.push((edge, good));
+                    tracer.heals.push(Heal(slot & !Edge::SHARED, seen, good));
                 }
             }
         }
         tracer.progress.edges += tail;
-        tail
     }
 
     /// Lines up the stale slots of one chunk of an object that was put off. Says whether there were any.
@@ -214,22 +223,20 @@ impl<R: SharedRefs> Core<R> {
         !tracer.stack.is_empty()
     }
 
-    /// Lets other threads find what was reached in this turn.
-    pub(super) unsafe fn end_turn(&self, tracer: &mut Tracer) {
-        tracer.stack[tracer.shared_depth..].iter_mut().for_each(|edge| edge.slot |= Edge::SHARED);
-        tracer.shared_depth = tracer.stack.len();
-        for (Edge { slot, seen }, good) in tracer.heals.drain(..) {
+    /// Lets other threads find what was reached in a turn that has ended. This needs no baton, but the trace stays open.
+    pub(super) unsafe fn publish(&self, heals: &mut Vec<Heal>) {
+        for Heal(slot, seen, good) in heals.drain(..) {
             // SAFETY: the contract of this block. If the slot has changed, it is good.
-            unsafe { self.refs.replace(slot & !Edge::SHARED, seen.0, Some(good.0)) };
+            unsafe { self.refs.replace(slot, seen.0, Some(good.0)) };
         }
     }
 }
 
 impl<R: SharedRefs> Healer for Core<R> {
     fn heal(&self, slots: &StaleSlots<'_>) {
-        let tracer = &mut *self.tracer.enter();
+        let tracer = &mut *self.tracer.take();
         let burst = if slots.count() == 1 { BURST } else { 0 };
-        // SAFETY: the target of a slot that is still stale is condemned, and is not freed while the gate is held.
+        // SAFETY: the target of a slot that is still stale is condemned, and is not freed while the baton is held.
         slots.resolve(|object| unsafe {
             if !tracer.is_open {
                 return self.survivor(tracer.epoch, object).map(Coloured::object);
@@ -242,7 +249,8 @@ impl<R: SharedRefs> Healer for Core<R> {
             if burst != 0 && tracer.stack.len() > depth {
                 self.drain(tracer, |edges| edges >= burst);
             }
-            self.end_turn(tracer);
+            tracer.end_turn();
+            self.publish(&mut tracer.heals);
             Some(good.object())
         });
     }

@@ -172,7 +172,7 @@ impl<R: SharedRefs> Core<R> {
     #[cold]
     unsafe fn keep_region(&self, epoch: Epoch, region: usize) {
         let (space, extent) = (&self.tables.space, region..region + REGION_BYTES);
-        // SAFETY: the start bits of a condemned region are used only within the gate until the trace is closed.
+        // SAFETY: the start bits of a condemned region are used only under the baton until the trace is closed.
         unsafe { space.starts.clear(extent.clone()) };
         space.set_use(extent, Use::Old);
         space.forget_overhang(region);
@@ -196,7 +196,7 @@ impl<R: SharedRefs> Core<R> {
         }
     }
 
-    /// The good pointer to a condemned object, if it survived. This only reads, so it needs no gate.
+    /// The good pointer to a condemned object, if it survived. This only reads, so it needs no baton.
     ///
     /// # Safety
     /// The trace is closed, and the sweep has not begun.
