@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::LoadCollector;
 use super::tables::Scope;
 use crate::generational::Claim;
+use crate::memory::REGION_BYTES;
 use crate::trace::SharedRefs;
 use crate::{Mutator, OutOfMemory};
 
@@ -24,6 +25,7 @@ impl<R: SharedRefs> LoadCollector<R> {
             return Ok(claim);
         }
         for _ in 0..WHOLE_CYCLES {
+            self.core.pool.lock().wants_run |= bytes > REGION_BYTES;
             self.stalled(|| self.await_whole_cycle(mutator));
             let mut pool = self.core.pool.lock();
             if pool.pacing.is_full(bytes) {

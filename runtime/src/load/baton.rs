@@ -1,7 +1,7 @@
 //! The lock around the tracer. The collector's thread holds it nearly all through a trace, and gives way at once.
 //!
 //! A turn takes about a microsecond, far less than sleeping and waking, so a thread that wants one knocks and spins.
-//! It must knock again after each turn that it misses: the collector does not wait for one that has lost its core.
+//! It must knock again after each turn that it misses: for one that has lost its core, the collector naps just once.
 
 use std::hint::spin_loop;
 use std::sync::atomic::Ordering::Relaxed;
@@ -53,6 +53,8 @@ impl<T> Baton<T> {
         (0..COURTESY_SPINS).take_while(|_| self.is_wanted()).for_each(|_| spin_loop());
         if self.is_wanted() {
             self.knocked.0.store(false, Relaxed);
+            // It may be waiting for this very core.
+            std::thread::sleep(NAP);
         }
         self.wait(|| {})
     }

@@ -8,7 +8,7 @@ use tollgate_backends::host::ObjectRef;
 use super::pacing::Outcome;
 use super::pool::Cycle;
 use super::tables::{Epoch, Scope};
-use super::tracer::{Edge, Progress};
+use super::tracer::{Edge, LONGEST_TURN, Progress};
 use super::{Core, LoadCollector};
 use crate::Mutator;
 use crate::generational::{Found, scan_cards, take_dirty_cards};
@@ -18,8 +18,6 @@ use crate::trace::SharedRefs;
 
 /// The collector's thread follows so many edges before it gives way: each change of hands costs some cache misses.
 const SHORTEST_TURN: usize = 32;
-/// What a turn heals is seen only at its end.
-const LONGEST_TURN: usize = 1024;
 /// Cards are scanned until they have given so many edges.
 const CARD_EDGES: usize = 128;
 /// How many regions are swept under one hold of the pool's lock.

@@ -70,11 +70,11 @@ pub(super) struct Choice {
 }
 
 impl Choice {
-    pub fn fate(&mut self, age: usize, live: usize) -> Fate {
+    pub fn fate(&mut self, age: usize, live: usize, must_move: bool) -> Fate {
         let expected = live * self.percents[age] / 100;
         let moves = expected * 100 < REGION_BYTES * DENSE_PERCENT && (age != OLD || expected <= self.budget);
         self.budget -= if moves && age == OLD { expected } else { 0 };
-        Fate::new(age == OLD, age != EDEN || self.promotes_eden, moves)
+        Fate::new(age == OLD, age != EDEN || self.promotes_eden, moves || must_move)
     }
 }
 

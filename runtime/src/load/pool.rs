@@ -62,6 +62,8 @@ pub(super) struct Pool {
     pub wholes_ended: u64,
     /// A thread waits for a whole cycle, so the next is one.
     pub wants_whole: bool,
+    /// A large object found no run of free regions, so the next whole cycle empties the top of the heap.
+    pub wants_run: bool,
     /// The heap is being dropped.
     pub is_closed: bool,
 }
@@ -80,6 +82,7 @@ impl Pool {
             wholes_started: 0,
             wholes_ended: 0,
             wants_whole: false,
+            wants_run: false,
             is_closed: false,
         }
     }
@@ -140,9 +143,12 @@ impl Pool {
     /// Chooses the fates for a cycle that is about to start, and does what else can be done before its pause.
     pub fn plan(&mut self, tables: &Tables, scope: Scope) {
         let mut choice = self.pacing.choose(self.regions.free_bytes());
+        // What lies above this fits the free regions below it, and copies go to the lowest.
+        let packed_end = tables.space.range().end - self.regions.free_bytes();
         for age in EDEN..if scope == Scope::Whole { AGES } else { OLD } {
             for region in &self.by_age[age] {
-                tables.set_fate(region.start, choice.fate(age, region.live));
+                let is_in_the_way = self.wants_run && region.start >= packed_end;
+                tables.set_fate(region.start, choice.fate(age, region.live, is_in_the_way));
             }
         }
         // The roots' copies go to the lowest free regions, and the first touch of a huge page is slow.
@@ -166,6 +172,7 @@ impl Pool {
         self.epoch = self.epoch.flipped(scope);
         self.wholes_started += u64::from(is_whole);
         self.wants_whole &= !is_whole;
+        self.wants_run &= !is_whole;
         self.traced.store(0, Relaxed);
         let (allocated, traced) = (std::mem::take(&mut self.allocated), Arc::clone(&self.traced));
         self.started =

@@ -41,6 +41,28 @@ fn a_table_that_keeps_turning_over_needs_no_compaction() {
     }
 }
 
+/// Full regions stay in place, so runs of live and dead objects leave the free space in pieces.
+#[test]
+fn a_cycle_makes_room_for_a_large_array_among_full_regions() {
+    const COUNT: usize = 12 * MB / 1024;
+    let heap = Heap::new(&config("load", 16 * MB, ENCODINGS[0])).unwrap();
+    let (table, bytes) = (heap.define_array(Ref).unwrap(), heap.define_array(U8).unwrap());
+    let mut mutator = heap.attach();
+    let table = mutator.new_array(table, COUNT).unwrap().root();
+    for index in 0..COUNT {
+        mutator.new_array(bytes, 1016).unwrap().root();
+        mutator.get(table).unwrap().element(index).unwrap().store_ref(mutator.pop(), PLAIN);
+    }
+    (0..3).for_each(|_| mutator.collect());
+    for place in mutator.get(table).unwrap().places() {
+        if place.load_ref(PLAIN).unwrap().word().0 >> 16 & 1 == 0 {
+            place.store_ref(None, PLAIN);
+        }
+    }
+    mutator.new_array(bytes, 7 * MB).unwrap();
+    assert_eq!(heap.stats().full_collections, 0);
+}
+
 /// One thread looks at weak fields all through the cycles that another asks for.
 #[test]
 fn looking_at_a_weak_field_keeps_nothing_alive_and_tells_no_lie() {

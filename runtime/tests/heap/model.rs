@@ -240,7 +240,10 @@ impl Run {
             for (&value, place) in values.iter().zip(object.places()) {
                 match value {
                     Value::Int(number) => assert_eq!(place.load_int(PLAIN), number),
-                    Value::Weak(Some(target)) if !live.contains(&target) && place.refers_to(None) => {}
+                    // One load decides, since a concurrent collector may clear the field between two.
+                    Value::Weak(Some(target)) if !live.contains(&target) => {
+                        stack.extend(place.load_ref(PLAIN).map(|object| (Some(target), Some(object))));
+                    }
                     Value::Strong(target) | Value::Weak(target) => stack.push((target, place.load_ref(PLAIN))),
                 }
             }

@@ -19,8 +19,10 @@ use crate::trace::{Backlog, CACHE_LINE, ObjectSet, Refs, STACK_LIMIT, SharedRefs
 
 /// How many targets wait between being fetched and being reached.
 const QUEUE: usize = 16;
-/// A thread that meets a stale pointer heals this many more, since it is likely to follow them next.
+/// A thread that meets a stale pointer heals the slots of its target, and at least this many, since it is likely to follow them next.
 const BURST: usize = 8;
+/// A turn goes on past this many edges only to finish the array that it is in.
+pub(super) const LONGEST_TURN: usize = 8192;
 
 /// A reference as a slot holds it: an address and a colour.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -173,10 +175,10 @@ impl<R: SharedRefs> Core<R> {
     #[inline(always)]
     pub(super) unsafe fn drain(&self, tracer: &mut Tracer, is_enough: impl Fn(usize) -> bool) {
         let (mut edges, mut pointers) = ([Edge(0); QUEUE], [None; QUEUE]);
-        let (mut head, mut tail) = (0usize, 0usize);
+        let (mut head, mut tail, mut owed) = (0usize, 0usize, 0);
         let (epoch, cards, starts) = (tracer.epoch, self.tables.cards(tracer.epoch), &self.tables.space.starts);
         loop {
-            while tail - head < QUEUE && !is_enough(tail) {
+            while tail - head < QUEUE && (tail < owed || !is_enough(tail)) {
                 // SAFETY: the contract of this block.
                 unsafe {
                     if let Some(edge) = tracer.stack.pop() {
@@ -197,7 +199,14 @@ impl<R: SharedRefs> Core<R> {
             head += 1;
             // SAFETY: the contract of this block.
             unsafe {
+                let depth = tracer.stack.len();
                 let good = self.reach(tracer, seen.object());
+                let found = tracer.stack.len() - depth;
+                if found > 2 * QUEUE && tail < LONGEST_TURN {
+                    // An array comes next and is finished in this turn, while its slots need no compare-and-swap.
+                    tracer.stack.splice(depth..depth, (head..tail).map(|index| edges[index % QUEUE]));
+                    (pointers, tail, owed) = ([None; QUEUE], head, head + found);
+                }
                 // A young slot's card is dirtied too: that is cheaper than asking, and does no harm.
                 if Colours::is_young(good.colour()) {
                     cards.at_unchecked(slot).store(DIRTY, Relaxed);
@@ -235,7 +244,6 @@ impl<R: SharedRefs> Core<R> {
 impl<R: SharedRefs> Healer for Core<R> {
     fn heal(&self, slots: &StaleSlots<'_>) {
         let tracer = &mut *self.tracer.take();
-        let burst = if slots.count() == 1 { BURST } else { 0 };
         // SAFETY: the target of a slot that is still stale is condemned, and is not freed while the baton is held.
         slots.resolve(|object| unsafe {
             if !tracer.is_open {
@@ -246,8 +254,9 @@ impl<R: SharedRefs> Healer for Core<R> {
             }
             let depth = tracer.stack.len();
             let good = self.reach(tracer, object);
-            if burst != 0 && tracer.stack.len() > depth {
-                self.drain(tracer, |edges| edges >= burst);
+            let found = tracer.stack.len() - depth;
+            if found != 0 && slots.count() == 1 {
+                self.drain(tracer, |edges| edges >= found.max(BURST));
             }
             tracer.end_turn();
             self.publish(&mut tracer.heals);
