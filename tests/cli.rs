@@ -195,6 +195,15 @@ fn long_chains_and_the_deepest_nesting_run() {
 }
 
 #[test]
+fn a_stack_overflow_is_reported_at_the_call_that_makes_it() {
+    let folder = Folder::with(
+        "global g: i64;\nfn scale(x: i64) -> i64 { return x * 12345; }\n\
+         fn down(n: i64) -> i64 { let r = down(n + 1); g = scale(r); return r; }\nfn main() { down(0); }",
+    );
+    folder.runs("").for_each(|run| run.assert_failed(1, "trap: stack overflow\n  at down (p.toll:3:34)"));
+}
+
+#[test]
 fn floats_print_with_a_point_and_no_exponent() {
     let folder = Folder::with(
         "fn main() { print(-0.0, 0.1 + 0.2, 1000000000000000000000.0, 1.0 / 8388608.0, 0.0 / 0.0, -1.0 / 0.0); }",

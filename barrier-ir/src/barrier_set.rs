@@ -3,6 +3,7 @@
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value, types};
 
+use crate::checker::BarrierRules;
 use crate::{Access, AtomicAccess, Barrier, Emitter, Environment, Fact, LoopMotion, RangeAccess, RefKind};
 
 /// Turns accesses into code. The defaults are the raw behaviour, so an empty `impl` is a set with no barriers.
@@ -138,6 +139,11 @@ pub trait BarrierSet: Send + Sync {
     /// Emits the code of a macro node. For one made by [`Emitter::filter`], gives what replaces its value.
     fn expand_barrier(&self, _emit: &mut Emitter<'_>, barrier: &Barrier) -> Option<Value> {
         barrier.value
+    }
+
+    /// What the [checker](crate::checker) demands of this set's code. With none, it checks only roots.
+    fn rules(&self) -> Option<Box<dyn BarrierRules>> {
+        None
     }
 
     /// Whether `fact` makes `barrier` needless.

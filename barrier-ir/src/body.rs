@@ -21,6 +21,8 @@ pub struct Body {
     pub(crate) records: Vec<BarrierRecord>,
     /// The number of instructions that count against an inlining budget.
     pub(crate) weight: usize,
+    /// What each of its returns gives for each result.
+    pub(crate) returns: Vec<Vec<crate::passes::inline::Passed>>,
 }
 
 /// The origin of an instruction that Cranelift made.
@@ -30,14 +32,33 @@ impl Body {
     /// Takes over a function, and turns its source locations into origins.
     pub(crate) fn new(mut func: Function, marks: Marks) -> Self {
         func.dfg.resolve_all_aliases();
-        let mut body = Self { func, marks, origins: Origins::default(), records: Vec::new(), weight: 0 };
+        let mut body =
+            Self { func, marks, origins: Origins::default(), records: Vec::new(), weight: 0, returns: Vec::new() };
         body.origins.at(SourceLoc::default());
         for inst in body.insts() {
             let origin = body.origins.at(body.func.srcloc(inst));
             body.set_origin(inst, origin);
+            body.unshare_tables(inst);
         }
         body.func.params.ensure_base_srcloc(SourceLoc::new(0));
         body
+    }
+
+    /// Instructions may share a table of edges, and the passes edit edges in place.
+    fn unshare_tables(&mut self, inst: Inst) {
+        let dfg = &mut self.func.dfg;
+        match &mut dfg.insts[inst] {
+            InstructionData::BranchTable { table, .. } => {
+                let mut copy = dfg.jump_tables[*table].clone();
+                copy.all_branches_mut().iter_mut().for_each(|edge| *edge = edge.deep_clone(&mut dfg.value_lists));
+                *table = dfg.jump_tables.push(copy);
+            }
+            InstructionData::TryCall { exception, .. } | InstructionData::TryCallIndirect { exception, .. } => {
+                *exception =
+                    dfg.exception_tables.push(dfg.exception_tables[*exception].deep_clone(&mut dfg.value_lists));
+            }
+            _ => {}
+        }
     }
 
     pub(crate) fn known_origin(&self, inst: Inst) -> Option<OriginId> {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use cranelift_codegen::CompiledCode;
 use cranelift_codegen::ir::SourceLoc;
 
+use crate::checker::Claims;
 use crate::origin::Origins;
 use crate::passes::safepoints::kind_of_slot;
 use crate::{BarrierRecord, OriginId, RefKind, Role};
@@ -39,11 +40,19 @@ pub struct Compiled {
     pub barriers: Vec<BarrierRecord>,
     /// The size of the frame below the frame pointer, in bytes.
     pub frame_bytes: u32,
+    /// What [`crate::Compiler::check`] needs, if the function was checked.
+    pub claims: Option<Claims>,
     origins: Origins,
 }
 
 impl Compiled {
-    pub(crate) fn new(code: &CompiledCode, base: SourceLoc, origins: Origins, barriers: Vec<BarrierRecord>) -> Self {
+    pub(crate) fn new(
+        code: &CompiledCode,
+        base: SourceLoc,
+        origins: Origins,
+        barriers: Vec<BarrierRecord>,
+        claims: Option<Claims>,
+    ) -> Self {
         let stack_maps = code.buffer.user_stack_maps().iter().map(|(return_offset, span, map)| StackMap {
             return_offset: *return_offset,
             slots: map.entries().map(|(ty, above_sp)| (span - above_sp, kind_of_slot(ty))).collect(),
@@ -54,7 +63,7 @@ impl Compiled {
             origin: OriginId::from_u32(run.loc.bits().wrapping_sub(base.bits())),
         });
         let frame_bytes = code.buffer.frame_layout().map_or(0, |layout| layout.frame_to_fp_offset);
-        Self { stack_maps: stack_maps.collect(), spans: spans.collect(), barriers, frame_bytes, origins }
+        Self { stack_maps: stack_maps.collect(), spans: spans.collect(), barriers, frame_bytes, claims, origins }
     }
 
     /// The origin of the byte at `offset`. For a call, ask for the byte before its return address.

@@ -8,6 +8,7 @@ use cranelift_codegen::settings::{self, Configurable, OptLevel};
 use cranelift_frontend::FunctionBuilder;
 use target_lexicon::Architecture;
 
+use crate::checker::{self, Claims};
 use crate::emit::Session;
 use crate::{Address, Body, Compiled, ContextSource, Environment, Error, Kit, passes};
 
@@ -81,14 +82,14 @@ impl Compiler {
         if self.optimises() {
             passes::tidy(&mut body, &self.environment);
         }
-        body.weight = passes::inline::weight(&body);
+        passes::inline::describe(&mut body);
         Ok(body)
     }
 
     /// The second half of [`compile`](Self::compile). Small `callees` are inlined.
     pub fn compile_body(&self, context: &mut Context, mut body: Body, callees: Callees<'_>) -> Result<Compiled, Error> {
         let environment = &self.environment;
-        let total_store_order = self.isa().triple().architecture == Architecture::X86_64;
+        let total_store_order = self.has_total_store_order();
         let session = &mut Session { environment, total_store_order, states: Default::default() };
         context.clear();
 
@@ -97,8 +98,8 @@ impl Compiler {
         }
         passes::polls::run(&mut body, environment, self.optimises());
         if self.optimises() {
-            passes::branch_order::run(&mut body);
             passes::anchors::insert(&mut body);
+            passes::branch_order::run(&mut body);
             passes::in_context(&mut body, context, |context| {
                 context.optimize(self.isa(), &mut ControlPlane::default())
             })?;
@@ -118,12 +119,25 @@ impl Compiler {
         passes::safepoints::run(&mut body, environment.stack_maps);
         passes::origins::mark_slow_paths(&mut body);
 
+        let claims = self.isa().flags().enable_verifier().then(|| Claims::of(&body));
+        claims.iter().try_for_each(|claims| self.check(&body.func, claims))?;
+
         let Body { func, origins, records, .. } = body;
         let base = func.params.base_srcloc();
         context.func = func;
         context.flowgraph();
         let code = context.compile(&*self.literal, &mut ControlPlane::default()).map_err(|error| error.inner)?;
-        Ok(Compiled::new(code, base, origins, records))
+        Ok(Compiled::new(code, base, origins, records, claims))
+    }
+
+    /// Runs the [checker](crate::checker) on the CLIF that a compilation left in its `Context`. Compilation does this
+    /// itself if Cranelift's `enable_verifier` is set, and only then keeps [the claims](Compiled::claims).
+    pub fn check(&self, func: &Function, claims: &Claims) -> Result<(), Error> {
+        checker::check(func, claims, &self.environment, self.has_total_store_order())
+    }
+
+    fn has_total_store_order(&self) -> bool {
+        self.isa().triple().architecture == Architecture::X86_64
     }
 
     fn optimises(&self) -> bool {

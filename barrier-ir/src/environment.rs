@@ -71,7 +71,8 @@ pub trait Runtime: Send + Sync {
     /// Emits a poll.
     fn poll(&self, emit: &mut Emitter<'_>, poll: Poll);
 
-    /// Emits a copy of `bytes` bytes between two addresses. They may overlap, and no element may be torn.
+    /// Emits a copy of `bytes` bytes between two addresses. They may overlap, and no element may be torn. For the
+    /// checker to see it, it ends in a call whose last three arguments these are.
     fn copy(&self, emit: &mut Emitter<'_>, to: Value, from: Value, bytes: Value);
 
     /// The stub, which must not return, to call in place of the trap instructions with `code`. With one, a

@@ -15,6 +15,16 @@ pub enum Error {
         /// The rule that was broken.
         why: &'static str,
     },
+    /// The [checker](crate::checker) found code that a collector could not survive.
+    #[error("{rule}{}: {instruction}", at(*.position))]
+    Unsound {
+        /// The source location of the instruction.
+        position: SourceLoc,
+        /// The rule that is broken.
+        rule: &'static str,
+        /// The instruction, as CLIF.
+        instruction: String,
+    },
     /// The target or its settings cannot support the environment.
     #[error("{0}")]
     Target(String),

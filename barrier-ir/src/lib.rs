@@ -11,6 +11,7 @@ mod analysis;
 mod barrier;
 mod barrier_set;
 mod body;
+pub mod checker;
 mod compiled;
 mod compiler;
 mod decorators;

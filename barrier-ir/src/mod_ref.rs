@@ -2,6 +2,7 @@
 
 use cranelift_codegen::ir::{InstBuilder, Value, types};
 
+use crate::checker::BarrierRules;
 use crate::{Access, AtomicAccess, Barrier, BarrierSet, Emitter, Fact, Likelihood, LoopMotion, RangeAccess, Strength};
 
 /// Barriers around raw accesses to references. Implementing this gives a [`BarrierSet`].
@@ -27,6 +28,11 @@ pub trait ModRefBarrierSet: Send + Sync {
 
     /// See [`BarrierSet::expand_barrier`].
     fn expand_barrier(&self, _emit: &mut Emitter<'_>, _barrier: &Barrier) {}
+
+    /// See [`BarrierSet::rules`].
+    fn rules(&self) -> Option<Box<dyn BarrierRules>> {
+        None
+    }
 
     /// See [`BarrierSet::may_eliminate`].
     fn may_eliminate(&self, _barrier: &Barrier, _fact: Fact<'_>) -> bool {
@@ -103,6 +109,10 @@ impl<T: ModRefBarrierSet> BarrierSet for T {
         self.pre_barrier(emit, &to.first, Some(to.count));
         to.raw_fill(emit, value);
         self.post_barrier(emit, &to.first, Some(to.count), Some(value));
+    }
+
+    fn rules(&self) -> Option<Box<dyn BarrierRules>> {
+        ModRefBarrierSet::rules(self)
     }
 
     fn range_needs_barriers(&self, first: &Access) -> bool {

@@ -111,6 +111,9 @@ pub(crate) struct Marks {
     pub nodes: SecondaryMap<Inst, Option<Node>>,
     /// The values that are references by their definition. Block parameters are inferred from these.
     pub sources: SecondaryMap<Value, Option<RefKind>>,
+    /// For the checker: the access that each real instruction performs, and the results of allocations.
+    pub sites: SecondaryMap<Inst, Option<AccessNode>>,
+    pub allocations: Vec<Value>,
     callees: FxHashMap<(SmallVec<[Type; 6]>, Option<Type>), FuncRef>,
 }
 

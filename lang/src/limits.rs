@@ -11,6 +11,12 @@ pub const MAX_SOURCE_BYTES: usize = 16 << 20;
 /// function's body to a leaf passes more statements and expressions than this.
 pub const MAX_NESTING: u32 = 1_000;
 
+/// How deep loops may nest. Compile time grows with the square of this and of the next.
+pub const MAX_LOOP_NESTING: usize = 200;
+
+/// How many locals that are assigned after their `let` may be in scope at once.
+pub const MAX_ASSIGNED_LOCALS: usize = 2_000;
+
 /// Calls may nest at least this deep, unless their frames would take more than [`MAX_STACK_BYTES`].
 pub const CALL_DEPTH: usize = 10_000;
 

@@ -1,6 +1,6 @@
 //! The static rules of the language, and the limits on source.
 
-use tollgate_lang::limits::{MAX_NESTING, MAX_SOURCE_BYTES};
+use tollgate_lang::limits::{MAX_ASSIGNED_LOCALS, MAX_LOOP_NESTING, MAX_NESTING, MAX_SOURCE_BYTES};
 use tollgate_lang::tree::{ExprKind, Program, StmtKind};
 use tollgate_lang::{CompileError, Source, check};
 
@@ -135,6 +135,17 @@ fn chains_are_lists_however_long() {
     assert!(matches!(&sum.kind, ExprKind::Arithmetic(_, operations) if operations.len() == links + 1));
     compile(&in_main(&format!("if true {{}} {}", "else if g < 1 && g < 2 {} ".repeat(links)))).unwrap();
     compile(&in_main(&format!("print(true{});", " || true && false".repeat(links)))).unwrap();
+}
+
+#[test]
+fn what_makes_compiling_quadratic_is_limited() {
+    let loops = |depth: usize| in_main(&format!("{}{}", "while true {".repeat(depth), "}".repeat(depth)));
+    compile(&loops(MAX_LOOP_NESTING)).unwrap();
+    assert_refused(&loops(MAX_LOOP_NESTING + 1), 3, "loops are nested deeper");
+
+    let assigned = "let x = 0; x += 1; x += 1;".repeat(MAX_ASSIGNED_LOCALS);
+    compile(&in_main(&format!("if true {{ {assigned} }} {assigned}"))).unwrap();
+    assert_refused(&in_main(&format!("{assigned} n = null;")), 3, "in scope are assigned");
 }
 
 #[test]

@@ -10,8 +10,8 @@ use tollgate_backends::ir::codegen::ir::{
 };
 use tollgate_backends::ir::frontend::{FunctionBuilder, FunctionBuilderContext};
 use tollgate_backends::ir::{
-    Address, Allocation, BarrierSet, Compiled, Compiler, ContextSource, Decorators, Environment, Error, Fate, Kind,
-    Kit, Place, Reason, Tagging,
+    Address, Allocation, BarrierSet, Body, Compiled, Compiler, ContextSource, Decorators, Environment, Error, Fate,
+    Kind, Kit, Place, Reason, Tagging,
 };
 use tollgate_backends::listing::{Legend, ListingLinker, list};
 use tollgate_backends::{BumpRuntime, MachineCode, Target, ThreadContext};
@@ -127,16 +127,26 @@ pub fn signature(like: &Function, parameters: usize) -> Signature {
     }
 }
 
-/// Compiles the function whose `parameters` and result `build` takes and gives.
 pub fn compile<const N: usize>(
     compiler: &Compiler,
     parameters: [Kind; N],
     build: impl FnOnce(&mut FrontEnd<'_, '_>, [Value; N]) -> Value,
 ) -> Result<(Context, Compiled), Error> {
-    let (mut context, mut scratch) = (Context::new(), FunctionBuilderContext::new());
-    context.func.signature.call_conv = compiler.isa().default_call_conv();
-    context.func.signature = signature(&context.func, N);
-    let mut builder = FunctionBuilder::new(&mut context.func, &mut scratch);
+    let mut context = Context::new();
+    let compiled = compiler.compile_body(&mut context, prepare(compiler, parameters, build)?, &|_| None)?;
+    Ok((context, compiled))
+}
+
+/// Builds the function whose `parameters` and result `build` takes and gives.
+pub fn prepare<const N: usize>(
+    compiler: &Compiler,
+    parameters: [Kind; N],
+    build: impl FnOnce(&mut FrontEnd<'_, '_>, [Value; N]) -> Value,
+) -> Result<Body, Error> {
+    let (mut func, mut scratch) = (Function::new(), FunctionBuilderContext::new());
+    func.signature.call_conv = compiler.isa().default_call_conv();
+    func.signature = signature(&func, N);
+    let mut builder = FunctionBuilder::new(&mut func, &mut scratch);
     let mut kit = compiler.kit(&mut builder);
     let entry = builder.create_block();
     builder.switch_to_block(entry);
@@ -152,19 +162,19 @@ pub fn compile<const N: usize>(
     builder.ins().return_(&[result]);
     builder.seal_all_blocks();
     builder.finalize(compiler.isa().frontend_config());
-    let compiled = compiler.compile(&mut context, kit)?;
-    Ok((context, compiled))
+    compiler.prepare(func, kit)
 }
 
 pub fn cards() -> CardBarriers {
     CardBarriers { biased_base: Address::Constant(0x1000), conditional: false }
 }
 
+pub extern "C" fn never_called(_: &ThreadContext) {
+    unreachable!("a listing linker makes no stubs");
+}
+
 /// An environment whose code is never run.
 pub fn environment(barriers: impl BarrierSet + 'static) -> Environment {
-    extern "C" fn never_called(_: &ThreadContext) {
-        unreachable!("a listing linker makes no stubs");
-    }
     let linker = &mut ListingLinker::default();
     let runtime = BumpRuntime::new(linker, never_called).and_then(|runtime| runtime.with_polls(linker, never_called));
     let mut environment =

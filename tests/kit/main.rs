@@ -1,5 +1,6 @@
 //! The library as a front end uses it, with none of our runtime or language.
 
+mod checker;
 mod decorators;
 mod elision;
 mod front_end;

@@ -1,13 +1,18 @@
 //! References survive a collector that moves everything, however they travel.
 
+use tollgate_backends::ir::codegen::Context;
 use tollgate_backends::ir::codegen::ir::condcodes::IntCC;
 use tollgate_backends::ir::codegen::ir::{
-    BlockArg, ExceptionTableData, ExceptionTableItem, InstBuilder, MemFlagsData, Opcode, types::I64,
+    BlockArg, ExceptionTableData, ExceptionTableItem, InstBuilder, JumpTableData, MemFlagsData, Opcode,
+    UserExternalName,
+    types::{I32, I64},
 };
 use tollgate_backends::ir::{Allocation, Contents, Field, Kind, Place, RefKind};
 use tollgate_backends::{Target, ThreadContext};
 
-use crate::front_end::{ID, NAN_BOXING, NEXT, OBJECT_BYTES, PLAIN, WORD, cards, environment, show, show_with};
+use crate::front_end::{
+    ID, NAN_BOXING, NEXT, OBJECT_BYTES, PLAIN, WORD, cards, compiler, environment, prepare, show, show_with,
+};
 use crate::moving_heap::{Heap, Machine};
 
 pub extern "C" fn collect(context: &ThreadContext) -> u64 {
@@ -285,4 +290,72 @@ fn barriers_can_be_had_without_stack_maps() {
     });
     assert_eq!((shown.compiled.stack_maps.len(), shown.emitted()), (0, 1));
     assert_eq!(shown.loop_depths(Opcode::StackAddr, None), []);
+}
+
+#[test]
+fn the_entry_poll_never_falls_between_a_raw_address_and_its_use() {
+    for mut machine in Machine::both() {
+        let host = machine.exit(collect);
+        let moved = machine.run([1], |f, [calls]| {
+            let object = f.object(7);
+            let (before, moved) = (f.kit.address_of(&mut f.builder, object), f.builder.declare_var(I64));
+            f.builder.def_var(moved, calls);
+            f.when(calls, |f| {
+                let now = f.kit.address_of(&mut f.builder, object);
+                let distance = f.builder.ins().udiv(now, before);
+                let rest = f.builder.ins().urem(now, before);
+                let (distance, callee) = (f.builder.ins().iadd(distance, rest), f.import(host, 0));
+                f.builder.def_var(moved, distance);
+                f.builder.ins().call(callee, &[]);
+            });
+            f.builder.use_var(moved)
+        });
+        assert_eq!(moved, 1);
+    }
+}
+
+#[test]
+fn two_branches_may_share_a_jump_table() {
+    for mut machine in Machine::both() {
+        let id = machine.run([1, 0], |f, [polls, index]| {
+            let object = f.object(7);
+            let [left, right, case, done] = [(); 4].map(|()| f.builder.create_block());
+            let [to_case, to_done] = [case, done].map(|block| f.builder.func.dfg.block_call(block, &[]));
+            let table = f.builder.create_jump_table(JumpTableData::new(to_done, &[to_case]));
+            let index = f.builder.ins().ireduce(I32, index);
+            f.builder.ins().brif(polls, left, &[], right, &[]);
+            for block in [left, right] {
+                f.builder.switch_to_block(block);
+                (block == left).then(|| f.poll());
+                f.builder.ins().br_table(index, table);
+            }
+            f.builder.switch_to_block(case);
+            f.id(object);
+            f.builder.ins().jump(done, &[]);
+            f.builder.switch_to_block(done);
+            f.id(object)
+        });
+        assert_eq!(id, 7);
+    }
+}
+
+#[test]
+fn a_result_stays_a_reference_when_its_callee_does_not_know_that_it_is_one() {
+    let compiler = compiler(Target::X86_64, environment(cards()));
+    let wrapper = prepare(&compiler, [], |f, []| {
+        let call = f.call();
+        f.builder.inst_results(call)[0]
+    });
+    let caller = prepare(&compiler, [], |f, []| {
+        let callee = f.import(UserExternalName::new(0, 1), 0);
+        let call = f.builder.ins().call(callee, &[]);
+        let object = f.builder.inst_results(call)[0];
+        f.kit.declare(&f.builder, object, RefKind::Ref);
+        f.call();
+        f.id(object)
+    });
+    let wrapper = wrapper.unwrap();
+    let compiled =
+        compiler.compile_body(&mut Context::new(), caller.unwrap(), &|name| (name.index == 1).then_some(&wrapper));
+    assert_eq!(compiled.unwrap().stack_maps.iter().map(|map| map.slots.len()).sum::<usize>(), 1);
 }

@@ -1,6 +1,7 @@
 //! The card mark in generated code.
 
 use smallvec::smallvec;
+use tollgate_barrier_ir::checker::BarrierRules;
 use tollgate_barrier_ir::codegen::ir::condcodes::IntCC;
 use tollgate_barrier_ir::codegen::ir::{InstBuilder, MemFlagsData, Value, types};
 use tollgate_barrier_ir::{
@@ -8,7 +9,7 @@ use tollgate_barrier_ir::{
     RangeAccess,
 };
 
-use super::{CARD_SHIFT, CardTable, DIRTY};
+use super::{CARD_SHIFT, CardRules, CardTable, DIRTY};
 use crate::Linker;
 
 /// The post barrier of a card table, for one slot or a range.
@@ -28,6 +29,10 @@ impl CardBarriers {
     /// Unconditional marks in `cards`.
     pub fn new(linker: &mut dyn Linker, cards: CardTable) -> Self {
         Self { biased_base: linker.address("cards", cards.biased_base()), conditional: false }
+    }
+
+    pub(crate) fn card_rules(&self) -> CardRules {
+        CardRules { biased_base: self.biased_base.clone() }
     }
 
     fn mark(&self, emit: &mut Emitter<'_>, card: Value) {
@@ -72,6 +77,10 @@ impl ModRefBarrierSet for CardBarriers {
             let next = emit.ins().iadd_imm_s(card[0], 1);
             (emit.ins().icmp(IntCC::UnsignedLessThanOrEqual, next, last), smallvec![next])
         });
+    }
+
+    fn rules(&self) -> Option<Box<dyn BarrierRules>> {
+        Some(Box::new(self.card_rules()))
     }
 
     fn may_eliminate(&self, _barrier: &Barrier, fact: Fact<'_>) -> bool {

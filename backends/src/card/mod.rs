@@ -13,9 +13,11 @@
 
 mod emit;
 mod host;
+mod rules;
 
 pub use emit::{CARD_MARK, CardBarriers};
 pub use host::{CardTable, HostCardBarriers};
+pub(crate) use rules::{CardRules, exchange_failed};
 
 /// A card covers `1 << CARD_SHIFT` bytes of heap.
 pub const CARD_SHIFT: u32 = 9;

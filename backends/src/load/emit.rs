@@ -1,6 +1,7 @@
 //! The load barrier in generated code.
 
 use smallvec::smallvec;
+use tollgate_barrier_ir::checker::BarrierRules;
 use tollgate_barrier_ir::codegen::ir::{InstBuilder, MemFlagsData, Type, Value, types};
 use tollgate_barrier_ir::{
     Access, Address, AtomicAccess, Barrier, BarrierKind, BarrierSet, Emitter, Environment, Fact, Kind, Likelihood,
@@ -8,6 +9,7 @@ use tollgate_barrier_ir::{
 };
 
 use super::heal::{Request, heal_for_generated_code};
+use super::rules::LoadRules;
 use super::{CARDS_WORD, COLOUR_BITS, ColourTable, HostLoadBarriers, STALE_WORD, is_coloured, only_peeks};
 use crate::card::{CARD_MARK, CardBarriers};
 use crate::{Error, Linker, ThreadContext};
@@ -235,6 +237,10 @@ impl BarrierSet for LoadBarriers {
             emit.when(is_active, Likelihood::Rare, |emit| self.call_healer(emit, &barrier.access, barrier.count));
         }
         barrier.value.map(|bits| self.expand_load_check(emit, &barrier.access, bits))
+    }
+
+    fn rules(&self) -> Option<Box<dyn BarrierRules>> {
+        Some(Box::new(LoadRules { cards: self.cards.card_rules(), heal: self.heal.clone() }))
     }
 
     fn may_eliminate(&self, barrier: &Barrier, fact: Fact<'_>) -> bool {

@@ -31,6 +31,7 @@ mod colours;
 mod emit;
 mod heal;
 mod host;
+mod rules;
 
 pub use colours::{COLOUR_BITS, ColourTable, Colours};
 pub use emit::{LOAD_CHECK, LoadBarriers, RANGE_CHECK};

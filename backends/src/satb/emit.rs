@@ -1,10 +1,12 @@
 //! The snapshot barriers in generated code.
 
+use tollgate_barrier_ir::checker::BarrierRules;
 use tollgate_barrier_ir::codegen::ir::{InstBuilder, MemFlagsData, Value};
 use tollgate_barrier_ir::{
     Access, Barrier, BarrierKind, Emitter, Fact, Kind, Likelihood, LoopMotion, ModRefBarrierSet, RangeAccess, Stub,
 };
 
+use super::rules::SatbRules;
 use super::{Log, may_be_strong};
 use crate::card::{CARD_MARK, CardBarriers};
 use crate::{Error, Helper, Linker};
@@ -96,6 +98,10 @@ impl ModRefBarrierSet for SatbBarriers {
                 self.log_bits(emit, access, bits);
             }),
         });
+    }
+
+    fn rules(&self) -> Option<Box<dyn BarrierRules>> {
+        Some(Box::new(SatbRules(self.cards.card_rules())))
     }
 
     fn may_eliminate(&self, barrier: &Barrier, fact: Fact<'_>) -> bool {

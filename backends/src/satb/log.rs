@@ -13,7 +13,7 @@ use crate::{Helper, ThreadContext};
 
 /// The barrier word with the address of the next entry. It is zero while the log is closed, so it is the marking
 /// flag too. An open log always has room for one entry.
-const CURSOR: usize = 0;
+pub(super) const CURSOR: usize = 0;
 const END: usize = 1;
 const START: usize = 2;
 const ENTRY_BYTES: usize = size_of::<ObjectRef>();

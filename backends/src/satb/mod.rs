@@ -24,6 +24,7 @@
 mod emit;
 mod host;
 mod log;
+mod rules;
 
 pub use emit::{KEEP_ALIVE, LOG_OLD, SatbBarriers};
 pub use host::HostSatbBarriers;

@@ -7,7 +7,7 @@ use cranelift_codegen::ir::{AtomicRmwOp, InstBuilder, MemFlagsData, Type, Value}
 use smallvec::smallvec;
 
 use super::Emitter;
-use crate::node::Operation;
+use crate::node::{AccessNode, Operation};
 use crate::{Decorators, Environment, Kind, Location, Motion, Ordering, Slot};
 
 /// One access, as a barrier set sees it.
@@ -88,12 +88,14 @@ impl Access {
 
     /// Reads the slot's bits, with the access's ordering.
     pub fn load_bits(&self, emit: &mut Emitter<'_>) -> Value {
-        if self.fences(emit).needs_ordered_instruction() {
+        let bits = if self.fences(emit).needs_ordered_instruction() {
             let (ty, address) = (self.bits_type(emit), emit.slot_address(&self.slot));
             emit.ins().atomic_load(ty, self.flags(), address)
         } else {
             self.peek_bits(emit)
-        }
+        };
+        self.performed_if(emit, !self.writes());
+        bits
     }
 
     /// Reads the slot's bits with no ordering, as a pre barrier does.
@@ -114,18 +116,23 @@ impl Access {
             let address = emit.slot_address(&self.slot);
             emit.ins().atomic_store(self.flags(), bits, address);
         }
+        self.performed_if(emit, self.writes());
     }
 
     /// Replaces the slot's bits by `new` if they are `expected`, and gives the old ones.
     pub fn cmpxchg_bits(&self, emit: &mut Emitter<'_>, expected: Value, new: Value) -> Value {
         let address = emit.slot_address(&self.slot);
-        emit.ins().atomic_cas(self.flags(), address, expected, new)
+        let old = emit.ins().atomic_cas(self.flags(), address, expected, new);
+        self.performed_if(emit, self.writes());
+        old
     }
 
     /// Updates the slot's bits atomically, and gives the old ones.
     pub fn update_bits(&self, emit: &mut Emitter<'_>, operation: AtomicRmwOp, operand: Value) -> Value {
         let (ty, address) = (self.bits_type(emit), emit.slot_address(&self.slot));
-        emit.ins().atomic_rmw(ty, self.flags(), operation, address, operand)
+        let old = emit.ins().atomic_rmw(ty, self.flags(), operation, address, operand);
+        self.performed_if(emit, self.writes());
+        old
     }
 
     /// A load with no barrier.
@@ -146,6 +153,17 @@ impl Access {
         let bytes = environment.slot_bytes(self.kind, self.slot.location());
         let is_trusted = motion != Motion::Unsafe || self.slot.is_within_holder(bytes);
         ordering != Ordering::Unordered || self.operation.is_atomic() || motion == Motion::Pinned || !is_trusted
+    }
+
+    pub(crate) fn as_node(&self) -> AccessNode {
+        AccessNode { operation: self.operation, kind: self.kind, decorators: self.decorators, shape: self.slot.shape }
+    }
+
+    /// A barrier may touch the slot in its own way, as when a load heals it. That is not the access itself.
+    fn performed_if(&self, emit: &mut Emitter<'_>, is_the_access: bool) {
+        if is_the_access {
+            emit.performs(self);
+        }
     }
 
     fn is_compressible(&self) -> bool {
@@ -227,6 +245,7 @@ impl RangeAccess {
     pub fn raw_copy(&self, emit: &mut Emitter<'_>, from: &Access) {
         let (to, from, bytes) = (emit.slot_address(&self.first.slot), emit.slot_address(&from.slot), self.bytes(emit));
         emit.environment().runtime.copy(emit, to, from, bytes);
+        emit.performs(&self.first);
     }
 
     /// A fill with no barrier.
@@ -234,6 +253,7 @@ impl RangeAccess {
         let bits = self.first.encode(emit, value);
         self.for_each_address(emit, |emit, address| {
             emit.ins().store(self.first.flags(), bits, address, 0);
+            emit.performs(&self.first);
         });
     }
 

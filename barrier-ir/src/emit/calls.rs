@@ -7,7 +7,7 @@ use cranelift_codegen::isa::CallConv;
 
 use super::{Emitter, Values};
 use crate::node::Node;
-use crate::{Address, ContextSource, Stub};
+use crate::{Address, ContextSource, Role, Stub};
 
 impl Emitter<'_> {
     /// The thread context.
@@ -62,8 +62,13 @@ impl Emitter<'_> {
         self.body.marks.nodes[call] = Some(Node::LeafCall);
     }
 
-    /// Calls a stub that may collect. Only allocations and polls may do so.
+    /// Calls a stub that may collect.
+    ///
+    /// # Panics
+    /// Outside an allocation or a poll. The passes rely on an access and its barriers having no safepoint.
     pub fn call_safepoint_stub(&mut self, stub: &Stub) {
+        let may_collect = matches!(self.body.origins[self.origin].role, Role::Allocation | Role::Poll);
+        assert!(may_collect, "only an allocation or a poll may reach a safepoint");
         self.call_stub(stub);
     }
 

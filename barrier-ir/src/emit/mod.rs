@@ -17,7 +17,7 @@ pub use fence::FenceScope;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::node::{AccessNode, BarrierNode, Node};
+use crate::node::{BarrierNode, Node};
 use crate::{Barrier, Body, Environment, OriginId, Role, Slot};
 
 /// What lasts from one [`Emitter`] to the next within a function.
@@ -78,7 +78,7 @@ impl<'a> Emitter<'a> {
     }
 
     /// Gives the instructions that follow a role, which a listing shows.
-    pub fn set_role(&mut self, role: Role) {
+    pub(crate) fn set_role(&mut self, role: Role) {
         self.origin = self.body.origins.with_role(self.origin, role);
     }
 
@@ -132,10 +132,16 @@ impl<'a> Emitter<'a> {
         let Barrier { kind, access, value, count, tag } = barrier;
         let index = access.slot.index.unwrap_or_else(|| self.ins().iconst(types::I64, 0));
         let operands: SmallVec<[Value; 4]> = [access.slot.base, index].into_iter().chain(value).chain(count).collect();
-        let Access { operation, decorators, slot, .. } = access;
-        let access = AccessNode { operation, kind: access.kind, decorators, shape: slot.shape };
+        let access = access.as_node();
         let node = BarrierNode { kind, access, has_value: value.is_some(), has_count: count.is_some(), tag };
         self.node(Node::Barrier(node), &operands, result)
+    }
+
+    /// Tells the checker that the last instruction performs `access`, if that is to references.
+    fn performs(&mut self, access: &Access) {
+        if let Some(inst) = self.body.func.layout.prev_inst(self.anchor).filter(|_| access.is_reference()) {
+            self.body.marks.sites[inst] = Some(access.as_node());
+        }
     }
 
     pub(crate) fn node(&mut self, node: Node, operands: &[Value], result: Option<Type>) -> Inst {

@@ -60,7 +60,8 @@ impl<'a> Kit<'a> {
         self.value_node(builder, Node::Adopt, &[bits], kind.into())
     }
 
-    /// The address of `object`, as an integer that is good until the next safepoint.
+    /// The address of `object`, as an integer that is good until the next safepoint: a call, an allocation, a
+    /// poll, a copy or a fill, or the end of a turn of a loop.
     pub fn address_of(&mut self, builder: &mut FunctionBuilder<'_>, object: Value) -> Value {
         let zero = builder.ins().iconst(types::I64, 0);
         self.value_node(builder, Node::AddressOf, &[object, zero], Kind::I64)

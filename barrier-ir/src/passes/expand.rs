@@ -22,9 +22,11 @@ pub(crate) fn run(body: &mut Body, session: &mut Session<'_>) {
             // The safepoint pass needs to see a keep-alive, and removes it.
             (Some(Node::KeepAlive | Node::LeafCall), _) => {}
             (Some(node), _) => {
+                let allocated = matches!(node, Node::Allocate).then(|| body.func.dfg.first_result(inst));
                 let operands: SmallVec<[Value; 3]> =
                     body.func.dfg.inst_args(inst).iter().map(|&value| body.resolve(value)).collect();
                 expand_node(body, session, inst, |emit| emit_node(emit, node, &operands));
+                body.marks.allocations.extend(allocated.map(|object| body.func.dfg.resolve_aliases(object)));
             }
             (None, _) => redirect_trap(body, session, inst),
         }

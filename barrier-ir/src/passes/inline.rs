@@ -3,13 +3,16 @@
 use std::borrow::Cow;
 
 use cranelift_codegen::Context;
+use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::inline::{Inline, InlineCommand};
 use cranelift_codegen::ir::{Block, ExternalName, FuncRef, Function, Inst, InstructionData, Opcode, Value};
 use rustc_hash::FxHashMap;
 
+use crate::analysis::flow::Flow;
 use crate::analysis::loops::Loops;
+use crate::analysis::references;
 use crate::origin::Origin;
-use crate::{Body, Callees, Error, OriginId};
+use crate::{Body, Callees, Error, OriginId, RefKind};
 
 /// How deep inlined calls may nest.
 const ROUNDS: usize = 6;
@@ -27,9 +30,51 @@ const GROWTH_FACTOR: usize = 4;
 /// How many copies of a function may be inlined within one another, beside the function itself.
 const RECURSION: usize = 1;
 
+/// What is known of a value that crosses a call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Passed {
+    Zero,
+    Integer,
+    Reference(RefKind),
+}
+
+impl Passed {
+    fn of(body: &Body, kinds: &SecondaryMap<Value, Option<RefKind>>, value: Value) -> Self {
+        let value = body.resolve(value);
+        kinds[value].map_or(if body.constant(value) == Some(0) { Self::Zero } else { Self::Integer }, Self::Reference)
+    }
+
+    /// Whether the side that receives it, having declared `declared`, takes it for what it is.
+    fn suits(self, declared: Option<RefKind>) -> bool {
+        match self {
+            Self::Zero => true,
+            Self::Integer => declared != Some(RefKind::Ref),
+            Self::Reference(kind) => declared == Some(kind),
+        }
+    }
+}
+
+/// Notes in `body` what its callers need to know.
+pub(crate) fn describe(body: &mut Body) {
+    body.weight = weight(body);
+    let kinds = references::infer(body, &Flow::new(body));
+    let returns = body.insts().into_iter().filter(|&inst| body.opcode(inst) == Opcode::Return);
+    let results = |inst| body.func.dfg.inst_args(inst).iter().map(|&value| Passed::of(body, &kinds, value)).collect();
+    body.returns = returns.map(results).collect();
+}
+
+/// Declarations are lost with the call, so the two sides must agree without them.
+fn agree(body: &Body, kinds: &SecondaryMap<Value, Option<RefKind>>, call: Inst, callee: &Body) -> bool {
+    let (dfg, parameters) = (&body.func.dfg, callee.func.dfg.block_params(callee.entry()));
+    let mut arguments = dfg.inst_args(call).iter().zip(parameters);
+    let mut results = callee.returns.iter().flat_map(|given| given.iter().zip(dfg.inst_results(call)));
+    arguments.all(|(&argument, &parameter)| Passed::of(body, kinds, argument).suits(callee.marks.sources[parameter]))
+        && results.all(|(given, &result)| given.suits(body.marks.sources[result]))
+}
+
 /// Roughly the number of machine instructions. A function that would mean something else inside another, because
 /// it makes tail calls or asks about its frame, is too heavy for any budget.
-pub(crate) fn weight(body: &Body) -> usize {
+fn weight(body: &Body) -> usize {
     let is_free = |inst: Inst| {
         matches!(body.opcode(inst), Opcode::Iconst | Opcode::Jump | Opcode::Uextend | Opcode::Icmp)
             || matches!(body.node(inst), Some(crate::node::Node::KeepAlive))
@@ -84,6 +129,8 @@ impl<'a> Inliner<'a> {
             return;
         }
         let loops = Loops::find(body);
+        let kinds = references::infer(body, &loops.flow);
+        calls.retain(|&(inst, callee)| callee.weight <= SMALL_IN_LOOP && agree(body, &kinds, inst, callee));
         let depth = |inst: Inst| loops.nest.loop_level(body.block_of(inst)).level();
         calls.sort_by_key(|&(inst, callee)| (std::cmp::Reverse(depth(inst)), callee.weight));
         for (inst, callee) in calls {

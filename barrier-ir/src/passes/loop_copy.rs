@@ -57,7 +57,7 @@ impl Copier {
                 body.resolve_operands(inst);
                 let twin = body.func.dfg.clone_inst(inst);
                 body.func.layout.append_inst(twin, blocks[original]);
-                body.marks.nodes[twin] = body.node(inst);
+                (body.marks.nodes[twin], body.marks.sites[twin]) = (body.node(inst), body.marks.sites[inst]);
                 body.set_origin(twin, body.origin(inst));
                 let mapped: Vec<Value> =
                     body.func.dfg.inst_values(twin).map(|value| self.twin_in(body, lp, value)).collect();

@@ -75,19 +75,29 @@ pub(crate) fn run(body: &mut Body, environment: &Environment, strip_mine: bool) 
 /// Polls at the last point outside loops that comes before every call, so that a base case pays nothing.
 fn poll_at_entry(body: &mut Body, loops: &Loops) {
     let flow = &loops.flow;
-    let is_call = |inst: Inst| body.opcode(inst).is_call() && body.node(inst).is_none();
-    let mut callers = flow.order.iter().copied().filter(|&block| body.func.layout.block_insts(block).any(is_call));
-    let Some(mut block) = callers.next() else { return };
+    let insts = || flow.order.iter().flat_map(|&block| body.func.layout.block_insts(block));
+    let mut calls = insts().filter(|&inst| body.opcode(inst).is_call() && body.node(inst).is_none());
+    let Some(first_call) = calls.next() else { return };
+    // A raw address is good until the next safepoint that the front end can see.
+    let has_raw_address = insts().any(|inst| matches!(body.node(inst), Some(Node::AddressOf | Node::Adopt)));
+    let mut block = if has_raw_address { body.entry() } else { body.block_of(first_call) };
     let parent = |block| flow.domtree.idom(block).expect("the entry block dominates all, and is in no loop");
-    for caller in callers {
-        while !flow.dominates(block, caller) {
+    for call in calls {
+        while !flow.dominates(block, body.block_of(call)) {
             block = parent(block);
         }
     }
     while loops.nest.innermost_loop(block).is_some() {
         block = parent(block);
     }
-    body.insert_node(body.first_inst(block), Node::Poll(Poll::Entry), &[], None);
+    // A parameter that is adopted is a reference from the start.
+    let adopts_parameter = |inst: &Inst| {
+        matches!(body.node(*inst), Some(Node::Adopt)) && body.definition(body.operand(*inst, 0)).is_none()
+    };
+    let adoptions: Vec<Inst> = body.block_insts(block).into_iter().filter(adopts_parameter).collect();
+    let poll = body.insert_node(body.first_inst(block), Node::Poll(Poll::Entry), &[], None);
+    body.set_origin(poll, body.origin(first_call));
+    adoptions.into_iter().for_each(|adoption| body.move_before(adoption, poll));
 }
 
 fn can_strip_mine(body: &Body, loops: &Loops, lp: Loop) -> Option<Counted> {

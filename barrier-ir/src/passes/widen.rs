@@ -32,6 +32,8 @@ pub(crate) fn run(body: &mut Body) {
             (_, types::I16) => build.sload16(types::I64, flags, address, offset),
             _ => build.sload32(flags, address, offset),
         };
+        let widened = body.definition(wide).expect("a load is an instruction");
+        body.marks.sites[widened] = body.marks.sites[load].take();
         body.func.replace(load).ireduce(narrow, wide);
         body.replace_with_expansion(extension, Some(wide));
     }

@@ -6,6 +6,8 @@ mod expressions;
 mod items;
 mod statements;
 
+use std::collections::BTreeSet;
+
 use cranelift_entity::PrimaryMap;
 use rustc_hash::FxHashMap;
 
@@ -41,6 +43,8 @@ struct Body<'a, 'i> {
     scope: FxHashMap<&'a str, Binding>,
     /// What each declaration in the open blocks hid, to be put back when its block ends.
     hidden: Vec<(&'a str, Option<Binding>)>,
+    /// The locals of the open blocks that have been assigned.
+    assigned: BTreeSet<LocalId>,
     /// For each open loop, whether it has a `break`.
     loops: Vec<bool>,
     reach: Reach<'a>,
@@ -48,8 +52,8 @@ struct Body<'a, 'i> {
 
 impl<'a, 'i> Body<'a, 'i> {
     fn new(items: &'i mut Items<'a>, result: Type) -> Self {
-        let (locals, scope, hidden, loops, reach) = Default::default();
-        Self { items, result, locals, scope, hidden, loops, reach }
+        let (locals, scope, hidden, assigned, loops, reach) = Default::default();
+        Self { items, result, locals, scope, hidden, assigned, loops, reach }
     }
 
     fn declare(&mut self, name: &'a str, ty: Type, assignable: bool) -> LocalId {
@@ -60,8 +64,9 @@ impl<'a, 'i> Body<'a, 'i> {
 
     /// Runs `check`, and then forgets the locals that it declared.
     fn scoped<T>(&mut self, check: impl FnOnce(&mut Self) -> T) -> T {
-        let outer = self.hidden.len();
+        let (outer, first_inner) = (self.hidden.len(), self.locals.next_key());
         let checked = check(self);
+        self.assigned.split_off(&first_inner);
         for (name, binding) in self.hidden.drain(outer..).rev() {
             match binding {
                 Some(binding) => self.scope.insert(name, binding),

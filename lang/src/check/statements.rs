@@ -2,6 +2,7 @@
 
 use super::Body;
 use crate::error::{Result, refuse, require};
+use crate::limits::{MAX_ASSIGNED_LOCALS, MAX_LOOP_NESTING};
 use crate::source::Pos;
 use crate::syntax::ast;
 use crate::tree::{Arithmetic, Arm, Block, Expr, ExprKind, Operation, Stmt, StmtKind, Type};
@@ -28,7 +29,7 @@ impl<'a> Body<'a, '_> {
             ast::StmtKind::If(arms, otherwise) => return self.branches(arms, otherwise),
             ast::StmtKind::While(condition, body) => {
                 let condition = self.expect(condition, Type::Bool)?;
-                let (body, breaks) = self.loop_body(body)?;
+                let (body, breaks) = self.loop_body(pos, body)?;
                 let endless = matches!(condition.kind, ExprKind::Bool(true)) && !breaks;
                 return Ok((StmtKind::While(Box::new(Arm { condition, body })), endless));
             }
@@ -37,7 +38,7 @@ impl<'a> Body<'a, '_> {
                 let high = Box::new(self.expect(&bounds[1], Type::I64)?);
                 self.scoped(|this| {
                     let variable = this.declare(name, Type::I64, false);
-                    Ok(StmtKind::For { variable, low, high, body: this.loop_body(body)?.0 })
+                    Ok(StmtKind::For { variable, low, high, body: this.loop_body(pos, body)?.0 })
                 })?
             }
             ast::StmtKind::Break => {
@@ -83,6 +84,11 @@ impl<'a> Body<'a, '_> {
             require!(assignable, pos, "`{name}` is the variable of a `for`, so it cannot be assigned");
         }
         let target = self.value(written)?;
+        if let ExprKind::Local(local) = target.kind {
+            self.assigned.insert(local);
+            let fits = self.assigned.len() <= MAX_ASSIGNED_LOCALS;
+            require!(fits, pos, "more than {MAX_ASSIGNED_LOCALS} locals in scope are assigned");
+        }
         let ty = target.ty;
         let applies = operator.is_none() || matches!(ty, Type::I64 | Type::F64);
         require!(applies, pos, "`+=`, `-=` and `*=` do not apply to {}", self.describe(&target));
@@ -117,7 +123,8 @@ impl<'a> Body<'a, '_> {
     }
 
     /// Checks the body of a loop, and says whether a `break` leaves it.
-    fn loop_body(&mut self, body: &'a [ast::Stmt<'a>]) -> Result<(Block, bool)> {
+    fn loop_body(&mut self, pos: Pos, body: &'a [ast::Stmt<'a>]) -> Result<(Block, bool)> {
+        require!(self.loops.len() < MAX_LOOP_NESTING, pos, "loops are nested deeper than {MAX_LOOP_NESTING}");
         self.loops.push(false);
         let (body, _) = self.block(body)?;
         Ok((body, self.loops.pop() == Some(true)))

@@ -78,6 +78,7 @@ impl<'m> Ref<'m> {
     pub fn field(self, field: Field) -> Place<'m> {
         let fits = self.type_id() == field.holder && self.shape().has(field, self.thread.shared().arena.encoding);
         assert!(fits, "the field belongs to another type");
+        assert!(field.holder != TypeId::STRING, "a string's bytes are not for host code to reach");
         Place::new(self.thread, Slot::field(self.object, field.offset()), field.kind())
     }
 

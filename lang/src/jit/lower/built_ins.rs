@@ -2,13 +2,18 @@
 
 use cranelift_entity::EntityRef;
 use tollgate_backends::ir::codegen::ir::{InstBuilder, StackSlotData, StackSlotKind, Value, types};
-use tollgate_backends::ir::{Kind, RefKind};
+use tollgate_backends::ir::{Decorators, Kind, Ordering, RefKind};
 
 use super::places::{immutable, kind_of};
 use super::{Callee, Lowering};
 use crate::jit::host::{Host, Passed};
 use crate::machine::TrapKind;
 use crate::tree::{Expr, ExprKind};
+
+/// A volatile place keeps its own ordering, which is the stronger.
+fn at_least(how: Decorators, order: fn(Decorators) -> Decorators) -> Decorators {
+    if how.ordering == Ordering::SeqCst { how } else { order(how) }
+}
 
 impl Lowering<'_, '_> {
     pub(super) fn built_in(&mut self, expression: &Expr) -> Option<Value> {
@@ -111,11 +116,11 @@ impl Lowering<'_, '_> {
             }
             ExprKind::LoadAcquire(place) => {
                 let (found, []) = self.checked_place(place, []);
-                self.load(&found, found.decorators.acquire())
+                self.load(&found, at_least(found.decorators, Decorators::acquire))
             }
             ExprKind::StoreRelease(place, value) => {
                 let (found, [value]) = self.checked_place(place, [value]);
-                self.store(&found, value, found.decorators.release());
+                self.store(&found, value, at_least(found.decorators, Decorators::release));
                 return None;
             }
             ExprKind::RefersTo(place, object) => {

@@ -34,13 +34,7 @@ impl Lowering<'_, '_> {
             ExprKind::Bool(value) => self.builder.ins().iconst(types::I8, i64::from(*value)),
             ExprKind::Null => self.int(0),
             ExprKind::Literal(literal) => self.literal(*literal),
-            ExprKind::Local(local) => {
-                let value = self.locals.read(&mut self.builder, *local);
-                if expression.ty.is_reference() && self.unit.program.observes_reachability {
-                    self.kit.keep_alive(&mut self.builder, value);
-                }
-                value
-            }
+            ExprKind::Local(local) => self.use_local(*local, expression.ty),
             ExprKind::Load(place) => {
                 let (found, []) = self.checked_place(place, []);
                 self.load(&found, found.decorators)

@@ -19,7 +19,7 @@ use super::traps::code_of;
 use super::unit::{Callee, Unit};
 use crate::Pos;
 use crate::machine::TrapKind;
-use crate::tree::Type;
+use crate::tree::{LocalId, Type};
 
 pub(super) fn lower(unit: &Unit<'_>, callee: Callee) -> Result<Body, Error> {
     let (parameters, result) = unit.types_of(callee);
@@ -38,8 +38,15 @@ pub(super) fn lower(unit: &Unit<'_>, callee: Callee) -> Result<Body, Error> {
         kit.declare(&builder, argument, RefKind::Ref);
     }
 
-    let mut lowering =
-        Lowering { unit, builder, kit, locals: Locals::default(), loops: Vec::new(), imports: FxHashMap::default() };
+    let mut lowering = Lowering {
+        unit,
+        builder,
+        kit,
+        locals: Locals::default(),
+        held: Vec::new(),
+        loops: Vec::new(),
+        imports: FxHashMap::default(),
+    };
     match callee {
         Callee::Function(id) => lowering.function(&unit.program.functions[id], &arguments),
         Callee::Concat => lowering.concat_function(arguments[0], arguments[1]),
@@ -54,6 +61,8 @@ pub(super) fn lower(unit: &Unit<'_>, callee: Callee) -> Result<Body, Error> {
 struct LoopExits {
     next_turn: Block,
     done: Block,
+    /// How many of [`Lowering::held`] were declared outside the loop.
+    held_outside: usize,
 }
 
 struct Lowering<'a, 'f> {
@@ -61,6 +70,9 @@ struct Lowering<'a, 'f> {
     builder: FunctionBuilder<'f>,
     kit: Kit<'a>,
     locals: Locals,
+    /// The locals in scope whose objects must stay alive, if the program could tell: a use that comes later in the
+    /// source may be optimised away, or lie on another path.
+    held: Vec<LocalId>,
     loops: Vec<LoopExits>,
     imports: FxHashMap<UserExternalName, FuncRef>,
 }

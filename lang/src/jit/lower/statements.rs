@@ -11,12 +11,10 @@ impl Lowering<'_, '_> {
     pub(super) fn function(&mut self, function: &Function, arguments: &[Value]) {
         self.at(function.pos);
         self.locals.find_assigned(&function.body);
-        function
-            .parameters()
-            .zip(arguments)
-            .for_each(|((local, _), &argument)| self.locals.define(&mut self.builder, local, argument));
+        function.parameters().zip(arguments).for_each(|((local, ty), &argument)| self.declare(local, ty, argument));
         if self.block(&function.body) {
             self.at(function.pos);
+            self.release_from(0);
             if function.result == Type::Void {
                 self.builder.ins().return_(&[]);
             } else {
@@ -28,9 +26,40 @@ impl Lowering<'_, '_> {
 
     /// Gives whether control goes on after it.
     fn block(&mut self, statements: &[Stmt]) -> bool {
+        let outer = self.held.len();
         let goes_on = statements.iter().all(|statement| self.statement(statement));
+        if goes_on {
+            self.release_from(outer);
+        }
+        self.held.truncate(outer);
         self.locals.leave(statements);
         goes_on
+    }
+
+    fn is_observable(&self, ty: Type) -> bool {
+        ty.is_reference() && self.unit.program.observes_reachability
+    }
+
+    fn declare(&mut self, local: LocalId, ty: Type, value: Value) {
+        self.locals.define(&mut self.builder, local, value);
+        self.held.extend(self.is_observable(ty).then_some(local));
+    }
+
+    /// Reads a local, and keeps its object alive up to here.
+    pub(super) fn use_local(&mut self, local: LocalId, ty: Type) -> Value {
+        let value = self.locals.read(&mut self.builder, local);
+        if self.is_observable(ty) {
+            self.kit.keep_alive(&mut self.builder, value);
+        }
+        value
+    }
+
+    /// Keeps the objects of the held locals from `first` on alive up to here, where their scope ends.
+    fn release_from(&mut self, first: usize) {
+        for &local in &self.held[first..] {
+            let value = self.locals.read(&mut self.builder, local);
+            self.kit.keep_alive(&mut self.builder, value);
+        }
     }
 
     fn block_then(&mut self, statements: &[Stmt], next: Block) {
@@ -42,8 +71,15 @@ impl Lowering<'_, '_> {
     fn statement(&mut self, statement: &Stmt) -> bool {
         self.at(statement.pos);
         match &statement.kind {
-            StmtKind::Let(local, value) | StmtKind::Assign(local, value) => {
-                let value = self.value(value);
+            StmtKind::Let(local, expression) => {
+                let value = self.value(expression);
+                self.declare(*local, expression.ty, value);
+            }
+            StmtKind::Assign(local, expression) => {
+                let value = self.value(expression);
+                if self.is_observable(expression.ty) {
+                    self.use_local(*local, expression.ty);
+                }
                 self.locals.define(&mut self.builder, *local, value);
             }
             StmtKind::Store(place, value) => {
@@ -64,12 +100,14 @@ impl Lowering<'_, '_> {
             StmtKind::Break | StmtKind::Continue => {
                 let exits = *self.loops.last().expect("the checker allows these only in loops");
                 let target = if matches!(statement.kind, StmtKind::Break) { exits.done } else { exits.next_turn };
+                self.release_from(exits.held_outside);
                 self.builder.ins().jump(target, &[]);
                 return false;
             }
             StmtKind::Return(value) => {
                 let value = value.as_ref().map(|value| self.value(value));
                 self.at(statement.pos);
+                self.release_from(0);
                 self.builder.ins().return_(value.as_slice());
                 return false;
             }
@@ -95,7 +133,7 @@ impl Lowering<'_, '_> {
         self.builder.ins().jump(header, &[]);
         self.builder.switch_to_block(header);
         self.branch(&arm.condition, body, done);
-        self.loop_body(body, &arm.body, LoopExits { next_turn: header, done });
+        self.loop_body(body, &arm.body, [header, done]);
         self.builder.seal_block(header);
         self.enter(done);
     }
@@ -110,7 +148,7 @@ impl Lowering<'_, '_> {
         self.locals.define(&mut self.builder, variable, index);
         let is_done = self.builder.ins().icmp(IntCC::SignedGreaterThanOrEqual, index, high);
         self.builder.ins().brif(is_done, done, &[], body, &[]);
-        self.loop_body(body, statements, LoopExits { next_turn, done });
+        self.loop_body(body, statements, [next_turn, done]);
 
         self.enter(next_turn);
         self.at(statement.pos);
@@ -120,10 +158,10 @@ impl Lowering<'_, '_> {
         self.enter(done);
     }
 
-    fn loop_body(&mut self, body: Block, statements: &[Stmt], exits: LoopExits) {
+    fn loop_body(&mut self, body: Block, statements: &[Stmt], [next_turn, done]: [Block; 2]) {
         self.enter(body);
-        self.loops.push(exits);
-        self.block_then(statements, exits.next_turn);
+        self.loops.push(LoopExits { next_turn, done, held_outside: self.held.len() });
+        self.block_then(statements, next_turn);
         self.loops.pop();
     }
 

@@ -1,0 +1,75 @@
+//! What the checker demands of code for a snapshot.
+
+use tollgate_barrier_ir::checker::{BarrierRules, Code, Event, Site, Term};
+use tollgate_barrier_ir::codegen::ir::Value;
+use tollgate_barrier_ir::{Address, Strength, Treatment};
+
+use super::log::CURSOR;
+use crate::ThreadContext;
+use crate::card::{CardRules, exchange_failed};
+
+const LOG: i32 = ThreadContext::barrier_word_offset(CURSOR);
+
+/// While the log is open, each object that is taken out of a strong slot, or read from a weak one, goes into it.
+pub(super) struct SatbRules(pub CardRules);
+
+/// Whether `event` shows that the log is closed, or that the value that `is_it` knows is no object or is in the log.
+fn settles(code: &Code<'_>, event: Event, is_it: &dyn Fn(Value) -> bool) -> bool {
+    code.shows_zero_at(event, code.in_context(LOG))
+        || match event {
+            Event::Zero(value, true) => code.derives_from(value, is_it),
+            Event::Store { address, value } => {
+                address == code.address(&Address::Context(LOG)) && code.derives_from(value, is_it)
+            }
+            _ => false,
+        }
+}
+
+fn is_logged_before(code: &Code<'_>, site: &Site) -> bool {
+    let Some(end) = site.end else {
+        let logs = |event, slot: Term| settles(code, event, &|value| code.freshly_loaded_from(value) == Some(slot));
+        return code.always_before(site.inst, "old value logged", site.slot, &logs);
+    };
+    let step = i64::from(code.environment.slot_bytes(site.kind, site.location));
+    let is_each_old_value = |value: Value| {
+        let sweep = code.freshly_loaded_from(value).and_then(|address| code.sweep(address));
+        sweep.is_some_and(|sweep| (sweep.first, sweep.step, sweep.end) == (site.slot, step, end))
+    };
+    code.always_before(site.inst, "old values logged", code.sum(site.slot, end), &|event, _| {
+        settles(code, event, &is_each_old_value)
+    })
+}
+
+fn is_logged_after(code: &Code<'_>, site: &Site) -> bool {
+    // A compare-exchange that succeeds has replaced what it expected, which was made from the value that is logged.
+    let is_old = |value: Value| {
+        let is_same = |other: Value| code.term(other) == code.term(value) && code.constant(other).is_none();
+        site.loaded.is_some_and(is_same) || site.expected.is_some_and(|expected| code.derives_from(expected, &is_same))
+    };
+    // Only the embedder knows the test for a weak slot.
+    let may_be_strong = |event| site.decorators.strength == Strength::Unknown && matches!(event, Event::Zero(_, true));
+    site.expected.is_some_and(|bits| code.is_no_object(site.kind, bits))
+        || code.always_after(site, &|event| {
+            settles(code, event, &is_old) || exchange_failed(code, site, event) || may_be_strong(event)
+        })
+}
+
+impl BarrierRules for SatbRules {
+    fn check(&self, code: &Code<'_>, site: &Site) -> Result<(), &'static str> {
+        self.0.check(code, site)?;
+        let how = site.decorators;
+        let is_idle = || code.context_word_is_zero(site.inst, LOG);
+        if !site.writes {
+            let needs_log = how.strength != Strength::Strong && how.treatment == Treatment::Normal;
+            return (!needs_log || is_logged_after(code, site) || is_idle())
+                .then_some(())
+                .ok_or("a weak load does not keep its result alive");
+        }
+        let is_logged = how.uninitialised
+            || matches!(how.strength, Strength::Weak | Strength::Phantom)
+            || code.is_fresh(site.inst, site.holder)
+            || is_idle()
+            || if site.is_atomic { is_logged_after(code, site) } else { is_logged_before(code, site) };
+        is_logged.then_some(()).ok_or("a reference is overwritten without being logged")
+    }
+}

@@ -1,0 +1,97 @@
+//! The checker: shows, from a function's final CLIF, that no barrier and no root is missing.
+//!
+//! It shares no logic with the emitter or the passes, and believes none of their conclusions. What it takes on trust
+//! are the [`Claims`], which only repeat what the front end said: what each access means, which values are
+//! references, and which calls cannot collect. Holders, slots, values, barriers and every reason for a barrier's
+//! absence are found again from the instructions. It shows that:
+//!
+//! - no address of or in an object is in a register across a safepoint;
+//! - each stack slot that such an address is read back from was mapped at every safepoint since it was written, and
+//!   each mapped slot has been written;
+//! - no address goes into an object except by an access to a reference;
+//! - where stores may be reordered, a fence follows each allocation;
+//! - each access has what the [`BarrierRules`] of its set demand, with no safepoint between the two.
+//!
+//! A search stops at a safepoint, or at an earlier access that has asked the same, so the time is linear.
+
+mod code;
+mod paths;
+mod roots;
+mod sites;
+mod terms;
+
+pub use code::Code;
+use cranelift_codegen::ir::{Function, Inst, SourceLoc, Value};
+pub use paths::Event;
+use rustc_hash::{FxHashMap, FxHashSet};
+pub use sites::Site;
+pub use terms::{Sweep, Term};
+
+use crate::node::{AccessNode, Node};
+use crate::{Body, Environment, Error, RefKind, Role, Treatment};
+
+/// What a barrier set's code must look like. Write it from the barrier's definition, and not from its emitter.
+pub trait BarrierRules {
+    /// Says which rule, if any, the code around `site` breaks. It is asked about each access to a reference that is
+    /// not raw.
+    fn check(&self, code: &Code<'_>, site: &Site) -> Result<(), &'static str>;
+}
+
+/// What the front end said about a function, by the instructions and values of its final CLIF.
+#[derive(Clone, Debug, Default)]
+pub struct Claims {
+    references: Vec<(Value, RefKind)>,
+    allocations: Vec<Value>,
+    leaf_calls: FxHashSet<Inst>,
+    accesses: FxHashMap<Inst, AccessNode>,
+    /// The instructions of barriers, which may put addresses where they like.
+    in_barriers: FxHashSet<Inst>,
+    positions: FxHashMap<Inst, SourceLoc>,
+}
+
+impl Claims {
+    pub(crate) fn of(body: &Body) -> Self {
+        let references = crate::analysis::references::sources(body).collect();
+        let allocations = body.marks.allocations.clone();
+        let mut claims = Self { references, allocations, ..Self::default() };
+        for inst in body.insts() {
+            let origin = body.origins[body.origin(inst)];
+            claims.positions.insert(inst, origin.position);
+            claims.accesses.extend(body.marks.sites[inst].map(|access| (inst, access)));
+            claims.leaf_calls.extend(matches!(body.node(inst), Some(Node::LeafCall)).then_some(inst));
+            claims.in_barriers.extend(matches!(origin.role, Role::Barrier(_)).then_some(inst));
+        }
+        claims
+    }
+}
+
+/// An instruction, and the rule that it breaks.
+type Broken = (Inst, &'static str);
+
+pub(crate) fn check(
+    func: &Function,
+    claims: &Claims,
+    environment: &Environment,
+    total_store_order: bool,
+) -> Result<(), Error> {
+    let code = Code::new(func, claims, environment);
+    let all = || -> Result<(), Broken> {
+        if environment.stack_maps {
+            roots::check(&code)?;
+        }
+        if !total_store_order {
+            roots::check_publication(&code)?;
+        }
+        let Some(rules) = environment.barriers.rules() else { return Ok(()) };
+        let mut sites = code.insts().filter_map(|inst| code.site(inst));
+        sites.try_for_each(|site| match site.decorators.treatment {
+            Treatment::Raw => Ok(()),
+            _ => rules.check(&code, &site).map_err(|rule| (site.inst, rule)),
+        })
+    };
+    all().map_err(|(inst, rule)| Error::Unsound {
+        position: claims.positions.get(&inst).copied().unwrap_or_default(),
+        rule,
+        instruction: func.dfg.display_inst(inst).to_string(),
+    })
+}
