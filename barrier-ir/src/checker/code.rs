@@ -140,6 +140,7 @@ impl<'a> Code<'a> {
     pub fn derives_from(&self, value: Value, test: &dyn Fn(Value) -> bool) -> bool {
         const STEPS: u32 = 6;
         fn search(code: &Code<'_>, value: Value, test: &dyn Fn(Value) -> bool, steps: u32) -> bool {
+            let value = code.terms.borrow().originals[value].unwrap_or(value);
             let inst = code
                 .definition(value)
                 .filter(|&inst| steps > 0 && !code.opcode(inst).can_load() && !code.opcode(inst).is_call());

@@ -47,6 +47,8 @@ pub(super) struct Terms {
     shapes: Vec<Shape>,
     numbers: FxHashMap<Shape, Term>,
     of_values: SecondaryMap<Value, Option<Term>>,
+    /// What each reload from the frame stands for, where that is known.
+    pub originals: SecondaryMap<Value, Option<Value>>,
 }
 
 impl Terms {
@@ -69,6 +71,7 @@ impl Terms {
                 .stack_word(inst)
                 .and_then(|word| *only_store.get(&word)?)
                 .filter(|_| code.addresses[result].is_some());
+            terms.originals[result] = stored;
             terms.of_values[result] = match stored {
                 Some(stored) => Some(terms.value(stored)),
                 None if references.contains(&result) => None,
