@@ -12,8 +12,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use tollgate_lang::machine::RunError;
-use tollgate_lang::tree::Program;
-use tollgate_lang::{CompileError, Source};
+use tollgate_lang::{Checked, CompileError, Source};
 use tollgate_runtime::archive::Refusal;
 
 /// Runs programs through Tollgate's garbage-collection barriers.
@@ -68,6 +67,6 @@ fn main() -> ExitCode {
 }
 
 /// Reads and checks a program.
-fn load(file: &Path) -> Result<Program, Failure> {
+fn load(file: &Path) -> Result<Checked, Failure> {
     Ok(tollgate_lang::check(Source::read(file)?)?)
 }

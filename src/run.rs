@@ -72,7 +72,7 @@ pub fn run(options: &Options) -> Result<(), Failure> {
         file.write_all(text.as_bytes()).map_err(|cause| Failure::Unwritable(path.clone(), cause))
     });
     // The process is about to exit, which frees a heap sooner than its destructor does.
-    std::mem::forget(run.machine);
+    std::mem::forget(run.machine.clone());
     run.result?;
     written
 }

@@ -15,7 +15,7 @@ mod syntax;
 pub mod tree;
 
 pub use archive::Load;
-pub use check::check;
+pub use check::{Checked, check};
 pub use error::CompileError;
 pub use source::{Location, Pos, Source};
 

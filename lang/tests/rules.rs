@@ -1,12 +1,12 @@
 //! The static rules of the language, and the limits on source.
 
 use tollgate_lang::limits::{MAX_ASSIGNED_LOCALS, MAX_LOOP_NESTING, MAX_NESTING, MAX_SOURCE_BYTES};
-use tollgate_lang::tree::{ExprKind, Program, StmtKind};
-use tollgate_lang::{CompileError, Source, check};
+use tollgate_lang::tree::{ExprKind, StmtKind};
+use tollgate_lang::{Checked, CompileError, Source, check};
 
 const PRELUDE: &str = "struct N { n: i64, small: i32, next: N, weak peer: N } global g: i64; fn none() {}";
 
-fn compile(text: &str) -> Result<Program, CompileError> {
+fn compile(text: &str) -> Result<Checked, CompileError> {
     check(Source::new("test.toll", text)?)
 }
 

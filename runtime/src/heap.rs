@@ -49,7 +49,7 @@ impl Heap {
             arena,
             threads: Threads::default(),
             root_tables: RootTables::default(),
-            interned: InternTable::default(),
+            interned: InternTable::new(config.limit),
             code_map: CodeMap::default(),
             stats: Mutex::default(),
         });
@@ -100,7 +100,10 @@ impl Heap {
     }
 
     /// The stack maps of the code that runs on this heap. Every collection visits the roots that they name.
-    pub fn code_map(&self) -> &CodeMap {
+    ///
+    /// # Safety
+    /// The caller inserts only true maps, and removes none whose code may be on a stack.
+    pub unsafe fn code_map(&self) -> &CodeMap {
         &self.shared.code_map
     }
 

@@ -1,8 +1,8 @@
 //! The table of canonical strings. Its references are phantom: it keeps no string alive.
 
 use std::hash::BuildHasher;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use hashbrown::HashTable;
 use parking_lot::{Mutex, MutexGuard};
@@ -15,6 +15,11 @@ use crate::{Decorators, Ref, Word};
 
 /// A concurrent sweep lets other threads in after this many entries.
 const SWEEP_STEP: usize = 256;
+
+/// What an entry takes when the table has just doubled, with its place on the list of young ones.
+const ENTRY_BYTES: usize = 56;
+/// The table may take this, and a twentieth of the heap's limit, before it asks for a collection.
+const FREE_BYTES: usize = 8 << 20;
 
 /// A short string's length and bytes, so that looking it up reads no other string. Or a long one's hash.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,42 +58,73 @@ struct Entries {
     young: Vec<(Key, ObjectRef)>,
     /// How many times the entries may have changed buckets.
     rehashes: u64,
+    /// How many entries there were when the table last asked for a collection, or after that one.
+    settled: usize,
 }
 
 /// No safepoint comes while the lock is held.
-#[derive(Default)]
-pub(crate) struct InternTable(Mutex<Entries>);
+pub(crate) struct InternTable {
+    entries: Mutex<Entries>,
+    /// The table is outside the heap, and dead strings would stay in it until the heap was full.
+    is_crowded: AtomicBool,
+    least_crowd: usize,
+}
 
 impl InternTable {
+    pub fn new(heap_limit: usize) -> Self {
+        let least_crowd = (FREE_BYTES + heap_limit / 20) / ENTRY_BYTES;
+        Self { entries: Mutex::default(), is_crowded: false.into(), least_crowd }
+    }
+
+    /// Runs `collect` if the table has grown by half since the last time, and then gives back what room it can.
+    #[inline]
+    pub fn relieve(&self, collect: impl FnOnce()) {
+        if self.is_crowded.load(Relaxed) && self.is_crowded.swap(false, Relaxed) {
+            collect();
+            let entries = &mut *self.entries.lock();
+            entries.settled = entries.all.len();
+            entries.rehashes += 1;
+            entries.all.shrink_to(self.least_crowd.max(2 * entries.settled), |entry| entry.key.hash());
+            entries.young.shrink_to(self.least_crowd);
+        }
+    }
+
     /// The canonical string with the bytes of `string`, which becomes that if there is none.
     pub fn intern<'m>(&self, string: Ref<'m>) -> Ref<'m> {
         let key = Key::of(string.string_bytes());
-        self.0.lock().intern(string, key)
+        let mut entries = self.entries.lock();
+        let canonical = entries.intern(string, key);
+        if entries.all.len() > self.least_crowd.max(entries.settled / 2 * 3) {
+            entries.settled = entries.all.len();
+            self.is_crowded.store(true, Relaxed);
+        }
+        canonical
     }
 
     /// Replaces each string by the canonical one. The lock is taken once, and not while they are hashed.
     pub fn intern_all(&self, strings: &mut [Ref<'_>]) {
         let keys: Vec<Key> = strings.iter().map(|string| Key::of(string.string_bytes())).collect();
-        let mut entries = self.0.lock();
+        let mut entries = self.entries.lock();
         strings.iter_mut().zip(keys).for_each(|(string, key)| *string = entries.intern(*string, key));
+        entries.settled += strings.len();
     }
 
     /// Makes room for `count` more strings.
     pub fn reserve(&self, count: usize) {
-        let mut entries = self.0.lock();
+        let mut entries = self.entries.lock();
         entries.rehashes += 1;
         entries.all.reserve(count, |entry| entry.key.hash());
     }
 
     /// Whether `string` is the canonical one with its bytes.
     pub fn is_canonical(&self, string: Ref<'_>) -> bool {
-        self.0.lock().find(string, Key::of(string.string_bytes())) == Some(string)
+        self.entries.lock().find(string, Key::of(string.string_bytes())) == Some(string)
     }
 
     /// Shows `keeps` each entry's cell, some perhaps twice, and forgets those that it does not keep. Other threads go on
     /// interning, and it may miss what they add.
     pub fn sweep_concurrently(&self, mut keeps: impl FnMut(&AtomicU64) -> bool) {
-        let mut entries = self.0.lock();
+        let mut entries = self.entries.lock();
         let (mut next, mut rehashes) = (0, entries.rehashes);
         while next < entries.all.num_buckets() {
             for bucket in next..next + SWEEP_STEP {
@@ -105,7 +141,7 @@ impl InternTable {
 
     /// The same for the strings that were young. `fate` says whether one that it keeps still is.
     pub fn sweep_young_concurrently(&self, mut fate: impl FnMut(&AtomicU64) -> Option<bool>) {
-        let mut entries = self.0.lock();
+        let mut entries = self.entries.lock();
         for step in std::mem::take(&mut entries.young).chunks(SWEEP_STEP) {
             for &(key, _) in step {
                 let mut young = None;
@@ -176,7 +212,7 @@ impl World<'_> {
     /// Asks where each young interned string is now, and whether it is still young. One that is nowhere is forgotten.
     /// No new address is another young string's old one.
     pub fn sweep_young_interned(&self, mut fate: impl FnMut(ObjectRef) -> Option<(ObjectRef, bool)>) {
-        let Entries { all, young, .. } = &mut *self.shared.interned.0.lock();
+        let Entries { all, young, .. } = &mut *self.shared.interned.entries.lock();
         young.retain_mut(|(key, string)| {
             let Ok(entry) = all.find_entry(key.hash(), |entry| entry.string() == *string) else {
                 unreachable!("a young string is in the table")
@@ -193,24 +229,24 @@ impl World<'_> {
 
     /// Asks where each interned string is now, after a collection that left none young. One that is nowhere is forgotten.
     pub fn sweep_interned(&self, mut fate: impl FnMut(ObjectRef) -> Option<ObjectRef>) {
-        let Entries { all, young, .. } = &mut *self.shared.interned.0.lock();
+        let Entries { all, young, .. } = &mut *self.shared.interned.entries.lock();
         young.clear();
         all.retain(|entry| fate(entry.string()).map(|new| entry.set_string(new)).is_some());
     }
 
     /// Forgets the old interned strings that are not `live`.
     pub fn retain_interned(&self, mut live: impl FnMut(ObjectRef) -> bool) {
-        self.shared.interned.0.lock().all.retain(|entry| live(entry.string()));
+        self.shared.interned.entries.lock().all.retain(|entry| live(entry.string()));
     }
 
     /// Asks again which interned strings are young.
     pub fn relist_young_interned(&self, is_young: impl Fn(ObjectRef) -> bool) {
-        let Entries { all, young, .. } = &mut *self.shared.interned.0.lock();
+        let Entries { all, young, .. } = &mut *self.shared.interned.entries.lock();
         young.clear();
         young.extend(all.iter().map(|entry| (entry.key, entry.string())).filter(|&(_, string)| is_young(string)));
     }
 
     pub fn for_each_interned(&self, visit: impl FnMut(ObjectRef)) {
-        self.shared.interned.0.lock().all.iter().map(Entry::string).for_each(visit);
+        self.shared.interned.entries.lock().all.iter().map(Entry::string).for_each(visit);
     }
 }

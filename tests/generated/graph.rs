@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::fmt::Write;
 use std::sync::atomic::Ordering::Relaxed;
 
-use tollgate_lang::machine::{Cell, Machine};
+use tollgate_lang::machine::{Cell, Run};
 use tollgate_lang::tree::Type;
 use tollgate_runtime::{Decorators, Place, Ref, Word};
 
 /// A line for each global and then for each object. Objects are numbered in the order in which they are found.
-pub fn describe(machine: &Machine) -> String {
-    let (program, layout, mutator) = (machine.program(), machine.layout(), machine.heap().attach());
+pub fn describe(run: &Run) -> String {
+    let (program, layout, mutator) =
+        (run.machine.program(), run.layout().expect("the program has finished"), run.machine.heap().attach());
     let mut walk = Walk::default();
     for (id, global) in program.globals.iter() {
         write!(walk.text, "\n{}:", global.name).unwrap();

@@ -26,8 +26,7 @@ use proptest::test_runner::{RngSeed, TestRunner, contextualize_config};
 use tollgate_backends::Target;
 use tollgate_backends::ir::{Fate, Reason};
 use tollgate_lang::machine::{EngineKind, Machine, Output};
-use tollgate_lang::tree::Program;
-use tollgate_lang::{ENGINES, Source, check, jit};
+use tollgate_lang::{Checked, ENGINES, Source, check, jit};
 use tollgate_runtime::{HeapConfig, RefWidth, collector_names};
 
 use self::operations::Operations;
@@ -42,6 +41,12 @@ const ELISIONS: &[(&str, Reason)] = &[
     ("card", Reason::SameSlot),
     ("card", Reason::SameObject),
     ("card", Reason::NeverEscapes),
+    ("satb", Reason::FreshHolder),
+    ("satb", Reason::Uninitialised),
+    ("satb", Reason::IdleInLoop),
+    ("load", Reason::FreshHolder),
+    ("load", Reason::SameSlot),
+    ("load", Reason::IdleInLoop),
 ];
 const HEAP_BYTES: usize = 64 << 20;
 /// Where the program under test is kept.
@@ -68,24 +73,20 @@ struct Outcome {
     objects_moved: u64,
 }
 
-fn compile(source: &str) -> Result<Arc<Program>, TestCaseError> {
+fn compile(source: &str) -> Result<Arc<Checked>, TestCaseError> {
     Ok(Arc::new(check(Source::new("generated.toll", source)?)?))
 }
 
-fn run(program: &Arc<Program>, engine: &EngineKind, config: &HeapConfig) -> Result<Outcome, TestCaseError> {
+fn run(program: &Arc<Checked>, engine: &EngineKind, config: &HeapConfig) -> Result<Outcome, TestCaseError> {
     let transcript = Transcript::default();
     let machine = Machine::new(program.clone(), config, Output::new(transcript.clone(), transcript.clone()))?;
     let run = machine.run(engine, &[], 1);
-    run.result.map_err(|error| TestCaseError::fail(format!("{} on {config:?}: {error}", engine.name)))?;
+    run.result.as_ref().map_err(|error| TestCaseError::fail(format!("{} on {config:?}: {error}", engine.name)))?;
     let output = String::from_utf8(transcript.0.lock().unwrap().clone())?;
-    Ok(Outcome {
-        output,
-        graph: graph::describe(&run.machine),
-        objects_moved: run.machine.heap().stats().objects_moved,
-    })
+    Ok(Outcome { output, graph: graph::describe(&run), objects_moved: run.machine.heap().stats().objects_moved })
 }
 
-fn oracle(program: &Arc<Program>) -> Result<Outcome, TestCaseError> {
+fn oracle(program: &Arc<Checked>) -> Result<Outcome, TestCaseError> {
     let interpreter = ENGINES.iter().find(|engine| engine.name == "interp").expect("there is an interpreter");
     run(program, interpreter, &HeapConfig { collector: "none".into(), limit: HEAP_BYTES, ..HeapConfig::default() })
 }
@@ -157,7 +158,7 @@ impl Coverage {
     }
 
     /// Compiles the program for the other target too, which this host cannot run.
-    fn add_elisions(&mut self, program: &Arc<Program>) -> Result<(), TestCaseError> {
+    fn add_elisions(&mut self, program: &Arc<Checked>) -> Result<(), TestCaseError> {
         let target = Target::ALL.into_iter().find(|&target| target != Target::HOST).expect("there are two targets");
         for collector in collector_names() {
             let config =

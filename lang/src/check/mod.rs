@@ -19,13 +19,25 @@ use crate::source::Source;
 use crate::syntax;
 use crate::tree::{LocalId, Program, Type};
 
+/// A program that keeps the rules, as generated code must be able to rely on. It can be read, and not changed.
+#[derive(Debug)]
+pub struct Checked(pub(crate) Program);
+
+impl std::ops::Deref for Checked {
+    type Target = Program;
+
+    fn deref(&self) -> &Program {
+        &self.0
+    }
+}
+
 /// Parses and checks a program. It may be called on any stack.
 ///
 /// # Errors
 /// The first rule that the program breaks.
-pub fn check(source: Source) -> std::result::Result<Program, CompileError> {
+pub fn check(source: Source) -> std::result::Result<Checked, CompileError> {
     let checked = || -> Result<Program> { items::check(&syntax::parse(source.text())?, &source) };
-    with_tree_stack(checked).map_err(CompileError::NoThread)?.map_err(|fault| fault.render(&source))
+    with_tree_stack(checked).map_err(CompileError::NoThread)?.map(Checked).map_err(|fault| fault.render(&source))
 }
 
 /// A local that is in scope.

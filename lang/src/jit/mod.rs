@@ -96,7 +96,9 @@ impl Jit {
         let frame_bytes =
             outputs.iter().map(|output| output.compiled.frame_bytes as usize).max().unwrap_or(0) + FRAME_RECORD_BYTES;
         let functions = outputs.into_iter().map(|mut output| {
-            machine.heap().code_map().insert(address(output.code.id), std::mem::take(&mut output.compiled.stack_maps));
+            // SAFETY: these are the maps of the code at that address.
+            unsafe { machine.heap().code_map() }
+                .insert(address(output.code.id), std::mem::take(&mut output.compiled.stack_maps));
             (address(output.code.id), output.compiled)
         });
         let code = CodeTable::new(functions.collect());

@@ -12,10 +12,11 @@ use tollgate_runtime::archive::{Archive, ArchiveLoader, LoadError, Options, Refu
 use tollgate_runtime::{Decorators, HeapConfig, Mutator};
 
 use super::{Cell, Line, Machine, Output, RunError, Stream, TrapKind};
+use crate::Checked;
 use crate::archive::{self, Load};
 use crate::limits::with_tree_stack;
 use crate::source::harmless;
-use crate::tree::{GlobalId, Program};
+use crate::tree::GlobalId;
 
 /// A machine's archive.
 pub(super) struct Loading {
@@ -50,13 +51,13 @@ impl Machine {
     /// # Errors
     /// As for [`Machine::new`].
     pub fn with_archive(
-        mut program: Program,
+        mut program: Checked,
         config: &HeapConfig,
         output: Output,
         path: PathBuf,
         load: Load,
     ) -> Result<Self, RunError> {
-        with_tree_stack(|| archive::add_guards(&mut program, load)).map_err(RunError::NoThread)?;
+        with_tree_stack(|| archive::add_guards(&mut program.0, load)).map_err(RunError::NoThread)?;
         let (started, verdict, installing) = Default::default();
         let loading = Loading { path, load, roots: archive::roots(&program).collect(), started, verdict, installing };
         Ok(Self { loading: Some(loading), ..Self::new(Arc::new(program), config, output)? })
@@ -77,7 +78,7 @@ impl Machine {
     ///
     /// # Errors
     /// [`TrapKind::OutOfMemory`] if its objects do not fit the heap.
-    pub fn load_global(&self, mutator: &mut Mutator, global: GlobalId) -> Result<(), TrapKind> {
+    pub(crate) fn load_global(&self, mutator: &mut Mutator, global: GlobalId) -> Result<(), TrapKind> {
         let (Some(loading), Some(loader)) = (&self.loading, self.loader()) else { return Ok(()) };
         let is_pending = &self.layout.scalars[self.layout.pending(global)];
         if is_pending.load(Acquire) == 0 {

@@ -11,11 +11,11 @@ pub struct EngineKind {
     /// What `--engine` calls it.
     pub name: &'static str,
     /// Prepares the machine's program. It is called on a stack that fits a walk of the tree, with no mutator attached.
-    pub compile: fn(&Machine) -> Result<Box<dyn Engine>, RunError>,
+    pub(crate) compile: fn(&Machine) -> Result<Box<dyn Engine>, RunError>,
 }
 
 /// A program that is ready to run.
-pub trait Engine: Send + Sync {
+pub(crate) trait Engine: Send + Sync {
     /// Calls a function that has no result, as the outermost of its thread. The mutator has no locals, before or after,
     /// and its context has its stack limit.
     ///
@@ -29,7 +29,7 @@ pub trait Engine: Send + Sync {
 
 /// An argument on its way to a thread's first function.
 #[derive(Clone, Debug)]
-pub enum Argument {
+pub(crate) enum Argument {
     /// An `i64`, the bits of an `f64`, or a `bool` as 0 or 1.
     Scalar(i64),
     /// An object, or null.

@@ -12,9 +12,11 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
 pub use archive::ArchiveReport;
-pub use engine::{Argument, Engine, EngineKind};
+pub use engine::EngineKind;
+pub(crate) use engine::{Argument, Engine};
 pub use layout::{Cell, Layout};
-pub use output::{Line, Output, Stream};
+pub use output::Output;
+pub(crate) use output::{Line, Stream};
 use parking_lot::Mutex;
 pub use run::{Run, Timings};
 pub use stop::{RunError, Trap, TrapKind};
@@ -24,6 +26,7 @@ use self::archive::Loading;
 use self::run::Initialising;
 use self::stop::Ending;
 use self::threads::Threads;
+use crate::Checked;
 use crate::tree::Program;
 
 /// A program and all of its state.
@@ -37,7 +40,7 @@ pub struct Machine {
     this: Weak<Self>,
     loading: Option<Loading>,
     initialising: Mutex<Initialising>,
-    program: Arc<Program>,
+    program: Arc<Checked>,
     heap: Heap,
     layout: Layout,
     output: Output,
@@ -51,7 +54,7 @@ impl Machine {
     ///
     /// # Errors
     /// If the heap cannot be made, or cannot hold the program's types.
-    pub fn new(program: Arc<Program>, config: &HeapConfig, output: Output) -> Result<Self, RunError> {
+    pub fn new(program: Arc<Checked>, config: &HeapConfig, output: Output) -> Result<Self, RunError> {
         let heap = Heap::new(config)?;
         let layout = Layout::new(&program, &heap)?;
         let (engine, unused_engine, this, loading, initialising, threads, ending) = Default::default();
@@ -82,12 +85,12 @@ impl Machine {
     }
 
     /// Where the program's fields, elements, globals and literals are.
-    pub fn layout(&self) -> &Layout {
+    pub(crate) fn layout(&self) -> &Layout {
         &self.layout
     }
 
     /// The built-in `now`.
-    pub fn now(&self) -> i64 {
+    pub(crate) fn now(&self) -> i64 {
         self.epoch.elapsed().as_nanos() as i64
     }
 

@@ -13,7 +13,7 @@ const BUFFER_BYTES: usize = 32 << 10;
 
 /// Where a line goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stream {
+pub(crate) enum Stream {
     /// That of `print`.
     Out,
     /// That of `eprint`.
@@ -47,7 +47,7 @@ impl Output {
 
 /// A line that is being put together. Nothing that adds to it is a safepoint.
 #[derive(Debug, Default)]
-pub struct Line(Vec<u8>);
+pub(crate) struct Line(Vec<u8>);
 
 impl Line {
     pub(super) fn of(text: &str) -> Self {
@@ -82,7 +82,7 @@ impl Line {
 
 impl Machine {
     /// Writes a whole line, unless the program has ended. A failed write ends it. This is a safepoint.
-    pub fn print(&self, mutator: &mut Mutator, stream: Stream, Line(mut line): Line) {
+    pub(crate) fn print(&self, mutator: &mut Mutator, stream: Stream, Line(mut line): Line) {
         line.pop();
         line.push(b'\n');
         mutator.blocking(|| {

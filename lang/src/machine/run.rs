@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tollgate_runtime::Mutator;
 
-use super::{Argument, Engine, EngineKind, Machine, RunError};
+use super::{Argument, Engine, EngineKind, Layout, Machine, RunError};
 use crate::limits::with_tree_stack;
 use crate::tree::FunctionId;
 
@@ -43,6 +43,14 @@ pub struct Run {
     pub result: Result<(), RunError>,
     /// How long it took.
     pub timings: Timings,
+    finished: Option<Arc<Machine>>,
+}
+
+impl Run {
+    /// Where the program's globals are, unless it failed: its threads may then still be using them.
+    pub fn layout(&self) -> Option<&Layout> {
+        self.finished.as_deref().map(Machine::layout)
+    }
 }
 
 impl Machine {
@@ -56,7 +64,7 @@ impl Machine {
         let result = machine.compile_and_run(engine, arguments, repeat, &timings);
         let flushed = machine.output.flush().map_err(RunError::Output);
         let timings = timings.lock().clone();
-        Run { machine, result: result.and(flushed), timings }
+        Run { finished: result.is_ok().then(|| machine.clone()), machine, result: result.and(flushed), timings }
     }
 
     fn compile_and_run(

@@ -130,7 +130,7 @@ impl Machine {
     /// Ends the program with a trap: nothing more is printed, and [`Machine::run`] returns.
     ///
     /// `backtrace` has the trap's own place first, and then that of each call that led there.
-    pub fn report(&self, kind: TrapKind, backtrace: impl IntoIterator<Item = (FunctionId, Pos)>) {
+    pub(crate) fn report(&self, kind: TrapKind, backtrace: impl IntoIterator<Item = (FunctionId, Pos)>) {
         let mut backtrace = backtrace.into_iter();
         let describe = |(function, pos): (FunctionId, Pos)| {
             let name = abridged(&self.program.functions[function].name, NAME_BYTES);
@@ -143,7 +143,7 @@ impl Machine {
     /// [`report`](Self::report), for code that cannot unwind.
     ///
     /// The thread then sleeps until the process exits. It reaches no safepoint, so its frames need no stack maps.
-    pub fn trap(&self, kind: TrapKind, backtrace: impl IntoIterator<Item = (FunctionId, Pos)>) -> ! {
+    pub(crate) fn trap(&self, kind: TrapKind, backtrace: impl IntoIterator<Item = (FunctionId, Pos)>) -> ! {
         self.report(kind, backtrace);
         loop {
             thread::park();

@@ -40,7 +40,7 @@ impl Machine {
     ///
     /// # Errors
     /// [`TrapKind::OutOfMemory`] if the system has no room for another thread.
-    pub fn spawn(&self, function: FunctionId, arguments: Vec<Argument>) -> Result<i64, TrapKind> {
+    pub(crate) fn spawn(&self, function: FunctionId, arguments: Vec<Argument>) -> Result<i64, TrapKind> {
         // The lock keeps the thread from leaving the table before it is there.
         let mut table = self.threads.0.lock();
         let handle = table.last_handle + 1;
@@ -59,7 +59,7 @@ impl Machine {
     ///
     /// # Errors
     /// [`TrapKind::BadThreadHandle`] if no `spawn` gave the handle, or it is the caller's own.
-    pub fn join(&self, mutator: &mut Mutator, handle: i64) -> Result<(), TrapKind> {
+    pub(crate) fn join(&self, mutator: &mut Mutator, handle: i64) -> Result<(), TrapKind> {
         let table = self.threads.0.lock();
         let running = table.running.get(&handle).cloned();
         let given = (1..=table.last_handle).contains(&handle);

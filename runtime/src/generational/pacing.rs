@@ -14,6 +14,8 @@ const MAX_BLIND_RUN: usize = 128;
 // Costs, in bytes copied.
 const CARD_COST: usize = 128;
 const ROOT_COST: usize = 16;
+/// Reading the cards of this many bytes costs one.
+const SWEPT_FOR_ONE: usize = 16 << 10;
 const OTHER_THREAD_COST: usize = 128 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +48,8 @@ pub(crate) struct Survival {
     /// How many were copied.
     pub objects: u64,
     pub cards: usize,
+    /// The bytes of heap whose cards were read to find the dirty ones.
+    pub swept: usize,
     pub roots: usize,
 }
 
@@ -84,7 +88,8 @@ impl Pacing {
 
     pub fn after_young(&mut self, survival: Survival, threads: usize) {
         self.last = survival;
-        let cost = survival.bytes + survival.cards * CARD_COST + survival.roots * ROOT_COST;
+        let cost =
+            survival.bytes + survival.cards * CARD_COST + survival.roots * ROOT_COST + survival.swept / SWEPT_FOR_ONE;
         let percent_of_eden = |bytes: usize| bytes * 100 / survival.allocated.max(1);
         let percent = percent_of_eden(cost + threads.saturating_sub(1) * OTHER_THREAD_COST);
 

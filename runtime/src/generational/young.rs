@@ -105,7 +105,7 @@ impl YoungSpace {
         }
         survivors.iter().for_each(|&region| space.set_use(region..region + REGION_BYTES, Use::Young));
         self.members = survivors;
-        Survival { allocated, ..survival }
+        Survival { allocated, swept: regions.used().len(), ..survival }
     }
 
     /// Makes every young region old as it stands, without looking at an object. No card is then needed.

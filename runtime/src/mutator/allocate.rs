@@ -50,6 +50,7 @@ impl Mutator {
 
     #[cold]
     fn allocate_outside_buffer(&mut self, bytes: usize, header: Header) -> Result<ObjectRef, OutOfMemory> {
+        self.with_heap(|heap, mutator| heap.shared.interned.relieve(|| mutator.collect()));
         // An interrupt that is over may have left the buffer shut.
         if self.thread().context.buffer().len() >= bytes {
             self.poll_slow();

@@ -150,3 +150,16 @@ fn young_collections_free_large_objects_and_clear_weak_fields() {
     assert_eq!(again.intern(), again);
     assert_eq!(heap.stats().full_collections, 1);
 }
+
+#[test]
+fn dead_interned_strings_bring_on_a_collection_long_before_the_heap_is_full() {
+    let heap = Heap::new(&tollgate_runtime::HeapConfig { limit: 64 * MB, ..Default::default() }).unwrap();
+    let (mut mutator, strings) = (heap.attach(), heap.define_array(Ref).unwrap());
+    let recent = mutator.new_array(strings, 100_000).unwrap().root();
+    for number in 0..500_000usize {
+        mutator.new_string(&number.to_le_bytes()).unwrap().intern().root();
+        let string = mutator.pop();
+        mutator.get(recent).unwrap().element(number % 100_000).unwrap().store_ref(string, PLAIN);
+    }
+    assert!(heap.stats().full_collections > 0);
+}
