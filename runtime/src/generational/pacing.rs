@@ -135,6 +135,16 @@ impl Pacing {
         self.blind_left = 0;
     }
 
+    /// Goes on promoting all: something other than a young collection has shown that nearly all survives.
+    pub fn stay_blind(&mut self) {
+        (self.blind_run, self.blind_left) = (MAX_BLIND_RUN, MAX_BLIND_RUN);
+    }
+
+    /// Whether more free space would give a larger eden.
+    pub fn is_cramped(&self) -> bool {
+        self.plan.eden_bytes < self.eden_wanted
+    }
+
     /// What to do with the young space, if a full collection is not wanted.
     pub fn young_kind(&self) -> Kind {
         if self.blind_left > 0 { Kind::PromoteAll } else { Kind::Young }

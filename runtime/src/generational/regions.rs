@@ -20,6 +20,8 @@ pub(crate) struct Run {
 pub(crate) struct Regions {
     heap: Range<usize>,
     free_bytes: usize,
+    /// This much of the free space is not handed out.
+    withheld: usize,
     /// No region below this is free.
     lowest_free: usize,
     /// Where the last search for several regions ended.
@@ -35,6 +37,7 @@ impl Regions {
         let start = heap.start;
         Self {
             free_bytes: heap.len(),
+            withheld: 0,
             lowest_free: start,
             last_run_end: start,
             used_end: start,
@@ -47,6 +50,11 @@ impl Regions {
         self.free_bytes
     }
 
+    /// Keeps `bytes` bytes free from now on.
+    pub fn withhold(&mut self, bytes: usize) {
+        self.withheld = bytes;
+    }
+
     /// A range that holds every region in use.
     pub fn used(&self) -> Range<usize> {
         self.heap.start..self.used_end
@@ -55,7 +63,7 @@ impl Regions {
     /// Takes enough regions for `bytes` bytes.
     pub fn take(&mut self, space: &Space, bytes: usize, new: Use) -> Option<Run> {
         let bytes = bytes.next_multiple_of(REGION_BYTES);
-        if bytes > self.free_bytes {
+        if bytes + self.withheld > self.free_bytes {
             return None;
         }
         self.lowest_free = self.find(space, self.lowest_free, REGION_BYTES)?;

@@ -10,8 +10,9 @@ use tollgate_backends::card::{CardTable, DIRTY, HostCardBarriers};
 use tollgate_backends::host::ObjectRef;
 
 use crate::heap::Shared;
-use crate::memory::{Bitmap, BlockTable, REGION_BYTES, REGION_SHIFT, Table};
+use crate::memory::{BLOCK_BYTES, Bitmap, BlockTable, REGION_BYTES, REGION_SHIFT, Table};
 use crate::object::{Header, object_at};
+use crate::trace::prefetch;
 
 /// What a region is used for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -168,6 +169,7 @@ impl Space {
                     let (header, shape) = self.shared.types.describe(object);
                     object.address() + shape.size(header)
                 });
+                prefetch(address + 2 * BLOCK_BYTES);
                 let object = (starts_with_object && address < region + REGION_BYTES).then(|| object_at(address));
                 previous = Some(object.filter(|&object| Header::of(object).0 != 0)?);
                 previous

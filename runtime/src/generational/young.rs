@@ -132,6 +132,16 @@ impl YoungSpace {
         world.relist_young_interned(|string| space.use_at(string.address()).is_young());
     }
 
+    /// Where each young region starts.
+    pub fn regions(&self) -> &[usize] {
+        &self.members
+    }
+
+    /// How much of the plan's eden is used.
+    pub fn allocated(&self) -> usize {
+        self.allocated
+    }
+
     /// The size of the young regions.
     pub fn bytes(&self) -> usize {
         self.members.len() * REGION_BYTES

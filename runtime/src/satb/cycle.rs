@@ -1,10 +1,11 @@
 //! What each pause does, according to where the cycle stands.
 
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Core;
 use super::remembered::Remembered;
-use super::schedule::Schedule;
+use super::schedule::{EDEN_BEFORE_EVACUATION, Schedule};
 use super::sweep::sweep;
 use crate::OutOfMemory;
 use crate::generational::{Claim, Generations, Kind, Regions, Space};
@@ -12,13 +13,16 @@ use crate::memory::REGION_BYTES;
 use crate::threads::World;
 
 /// A pause does this much of the worker's scanning itself, so as not to miss an evacuation by a hair.
-const SLICES_TO_CATCH_UP: usize = 4;
+const CATCH_UP_BYTES: usize = 2 << 20;
+/// If marking finds this much of the last eden alive, promoting the young space unseen is still right.
+const BLIND_SURVIVAL_PERCENT: usize = 75;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Phase {
     Idle,
     Marking,
-    Evacuating,
+    /// With the worker's backlog, in bytes, at the end of the last pause.
+    Evacuating(usize),
 }
 
 /// The number of a cycle. They count from one.
@@ -33,17 +37,25 @@ pub(super) struct Cycle {
     number: CycleNumber,
     /// What the last marking found.
     live_bytes: usize,
+    /// The regions that the last collection before the snapshot promoted unseen.
+    unseen: Vec<usize>,
+    /// Whether marking found that they were still mostly alive.
+    unseen_survived: bool,
 }
 
 impl Cycle {
     pub fn new(space: &Space) -> io::Result<Self> {
         let schedule = Schedule::new(space.range().len(), space.shared.config.stress);
+        let mut generations = Generations::new(space)?;
+        generations.regions.withhold(schedule.reserve());
         Ok(Self {
-            generations: Generations::new(space)?,
+            generations,
             schedule,
             phase: Phase::Idle,
             number: CycleNumber(0),
             live_bytes: 0,
+            unseen: Vec::new(),
+            unseen_survived: false,
         })
     }
 
@@ -54,8 +66,7 @@ impl Cycle {
 
     /// Claims room for an object, unless the plan calls for a collection first or only the reserve is left.
     pub fn claim(&mut self, space: &Space, bytes: usize) -> Option<Claim> {
-        let has_room = self.generations.regions.free_bytes() >= bytes + self.schedule.reserve();
-        if has_room { self.generations.claim(space, bytes) } else { None }
+        self.generations.claim(space, bytes)
     }
 
     /// Gives no claim if the caller should wait for the worker and try again. `last_hope` is the first cycle to begin
@@ -115,8 +126,9 @@ impl Cycle {
                 core.close_logs(world);
                 core.marking.lock().end();
             }
-            Phase::Evacuating => core.remembered.lock().end(),
+            Phase::Evacuating(_) => core.remembered.lock().end(),
         }
+        self.generations.regions.withhold(0);
         let result = compact(&mut self.generations);
         self.schedule.compacted(self.room());
         self.amend_plan();
@@ -129,19 +141,24 @@ impl Cycle {
             // The worker may not be given a processor between two pauses this close.
             self.try_to_finish_marking(world, core);
         }
-        if self.phase != Phase::Evacuating {
+        if self.phase == Phase::Idle {
+            self.unseen.clear();
+            self.unseen.extend(if kind == Kind::PromoteAll { self.generations.young.regions() } else { &[] });
+        }
+        if !matches!(self.phase, Phase::Evacuating(_)) {
             return self.generations.collect(world, space, kind, 0);
         }
         let remembered = &mut *core.remembered.lock();
-        let has_caught_up = remembered.advance(space, SLICES_TO_CATCH_UP);
+        let evacuates = self.may_evacuate(kind, remembered) && remembered.advance(space, CATCH_UP_BYTES);
         remembered.before_collection(world, space, self.generations.young.promotion_region());
-        if has_caught_up {
+        if evacuates {
             self.evacuate(world, space, remembered);
         } else {
             self.generations.collect(world, space, kind, 0);
         }
-        if remembered.has_groups() {
+        if remembered.next_group().is_some() {
             remembered.queue_new_regions(space, self.generations.regions.used());
+            self.phase = Phase::Evacuating(remembered.backlog_bytes());
             core.signal.wake_worker();
         } else {
             remembered.end();
@@ -149,8 +166,17 @@ impl Cycle {
         }
     }
 
+    fn may_evacuate(&self, kind: Kind, remembered: &Remembered) -> bool {
+        let (young, free) = (self.generations.young.bytes(), self.generations.regions.free_bytes());
+        // What finds no room stays where it is, and the reserve would be spent for nothing.
+        let fits = young == 0 || remembered.next_group().is_some_and(|group| young + group.live <= free);
+        let is_cheap = kind != Kind::PromoteAll || young <= 2 * EDEN_BEFORE_EVACUATION;
+        fits && is_cheap && remembered.backlog_bytes() <= CATCH_UP_BYTES
+    }
+
     fn evacuate(&mut self, world: &World<'_>, space: &Space, remembered: &mut Remembered) {
         let group = remembered.take_group(world, space).expect("the phase ends with the last group");
+        self.generations.regions.withhold(0);
         // SAFETY: the cards are dirty, and a group is made of whole chains.
         unsafe { self.generations.evacuate(world, space, &group.regions) };
         let freed = group.regions.iter().filter(|&&region| !space.use_at(region).is_old()).count();
@@ -183,6 +209,8 @@ impl Cycle {
         marking.clear_weak_references(world);
         let room_before = self.room();
         let census = sweep(world, space, &mut self.generations.regions, &marking.snapshot);
+        let unseen_live: usize = self.unseen.iter().map(|&region| marking.snapshot.live.at(region).load(Relaxed)).sum();
+        self.unseen_survived = unseen_live * 100 > self.unseen.len() * REGION_BYTES * BLIND_SURVIVAL_PERCENT;
         marking.end();
         self.generations.verify(world, space, "after marking");
         world.shared.stats.lock().concurrent_cycles += 1;
@@ -193,9 +221,9 @@ impl Cycle {
         if groups.is_empty() {
             self.end(world);
         } else {
-            core.remembered.lock().begin(space, self.generations.regions.used(), groups);
-            self.phase = Phase::Evacuating;
-            self.generations.pacing.replan(self.room(), world.threads().len());
+            let remembered = &mut *core.remembered.lock();
+            remembered.begin(space, self.generations.regions.used(), groups);
+            self.phase = Phase::Evacuating(remembered.backlog_bytes());
         }
         self.amend_plan();
     }
@@ -203,14 +231,20 @@ impl Cycle {
     fn end(&mut self, world: &World<'_>) {
         let room = self.room();
         self.phase = Phase::Idle;
-        self.schedule.cycle_ended(room);
-        self.generations.pacing.after_reclaiming_old(self.live_bytes, room);
-        self.generations.pacing.replan(room, world.threads().len());
+        self.schedule.cycle_ended(room, self.live_bytes);
+        let Generations { pacing, regions, young, .. } = &mut self.generations;
+        pacing.after_reclaiming_old(self.live_bytes, room);
+        if self.unseen_survived {
+            pacing.stay_blind();
+        }
+        pacing.replan(regions.free_bytes() + young.allocated(), world.threads().len());
     }
 
     fn amend_plan(&mut self) {
         let room = self.room();
-        self.schedule.amend(&mut self.generations.pacing, room, self.phase == Phase::Evacuating);
+        let backlog = if let Phase::Evacuating(backlog) = self.phase { Some(backlog) } else { None };
+        self.generations.regions.withhold(self.schedule.reserve());
+        self.schedule.amend(&mut self.generations.pacing, room, backlog);
     }
 
     fn room(&self) -> usize {

@@ -21,8 +21,6 @@ use crate::trace::{Refs, prefetch, slots, with_bit_instructions, with_refs};
 pub(super) const MAX_GROUPS: usize = 31;
 /// The bit of a card that is in `stale_cards`.
 const STALE: u32 = 1 << MAX_GROUPS;
-/// The cards in a slice: some tens of microseconds' worth.
-const SLICE: usize = 1024;
 const CARDS_PER_REGION: usize = REGION_BYTES / BLOCK_BYTES;
 
 // How far a region has come.
@@ -65,8 +63,13 @@ impl Remembered {
         })
     }
 
-    pub fn has_groups(&self) -> bool {
-        !self.groups.is_empty()
+    pub fn next_group(&self) -> Option<&Group> {
+        self.groups.front()
+    }
+
+    /// How much is queued or stale.
+    pub fn backlog_bytes(&self) -> usize {
+        self.queued_regions.len() * REGION_BYTES + self.stale_cards.len() * BLOCK_BYTES
     }
 
     /// Starts to look for references into `groups`, of which there is at least one.
@@ -147,13 +150,13 @@ impl Remembered {
         }
     }
 
-    /// Scans `slices` slices of what is queued or stale. Says whether it has caught up.
-    pub fn advance(&mut self, space: &Space, slices: usize) -> bool {
+    /// Scans up to `bytes` bytes of what is queued or stale. Says whether it has caught up.
+    pub fn advance(&mut self, space: &Space, bytes: usize) -> bool {
         with_refs!(space.shared.arena.encoding, |refs| with_bit_instructions(
             #[inline(always)]
-            || self.advance_with(refs, space, slices * SLICE)
+            || self.advance_with(refs, space, bytes / BLOCK_BYTES)
         ));
-        self.queued_regions.is_empty() && self.stale_cards.is_empty()
+        self.backlog_bytes() == 0
     }
 
     #[inline(always)]

@@ -10,16 +10,19 @@ use crate::memory::REGION_BYTES;
 const GROUP_BYTES: usize = 8 << 20;
 /// A fuller region is not worth emptying.
 const MOST_LIVE_PERCENT: usize = 85;
-/// Where the young space is promoted unseen, an evacuation must look at it after all. This keeps that short.
-const EDEN_BEFORE_EVACUATION: usize = 1 << 20;
+/// Where the young space is promoted unseen, an evacuation must copy it after all. So it waits for an eden this small.
+pub(super) const EDEN_BEFORE_EVACUATION: usize = 1 << 20;
 /// Under stress, a full collection breaks into the cycle that follows this many.
 const CYCLES_BETWEEN_STRESS_COLLECTIONS: u64 = 4;
 
+#[derive(Default)]
 pub(super) struct Schedule {
     heap: usize,
     stress: bool,
     /// A cycle starts when the room is less than this.
     threshold: usize,
+    /// The same, while more room would give a larger eden.
+    cramped_threshold: usize,
     /// The heap is so full that it is left to fill up, and is then compacted.
     is_crowded: bool,
     cycles_since_compaction: u64,
@@ -30,15 +33,7 @@ pub(super) struct Schedule {
 
 impl Schedule {
     pub fn new(heap: usize, stress: bool) -> Self {
-        Self {
-            heap,
-            stress,
-            threshold: heap / 2,
-            is_crowded: false,
-            cycles_since_compaction: 0,
-            room_at_start: 0,
-            gained: 0,
-        }
+        Self { heap, stress, threshold: heap / 2, ..Self::default() }
     }
 
     pub fn is_crowded(&self) -> bool {
@@ -52,7 +47,8 @@ impl Schedule {
 
     /// Whether an idle collector should start a cycle, after a collection that made `pacing`'s plan.
     pub fn wants_cycle(&self, pacing: &Pacing, room: usize) -> bool {
-        !self.is_crowded && (self.stress || room < self.threshold || pacing.plan.kind == Kind::Full)
+        let threshold = self.threshold.max(if pacing.is_cramped() { self.cramped_threshold } else { 0 });
+        !self.is_crowded && (self.stress || room < threshold || pacing.plan.kind == Kind::Full)
     }
 
     pub fn cycle_began(&mut self, room: usize) {
@@ -65,31 +61,36 @@ impl Schedule {
 
     /// Sparse regions go on emptying by themselves, so only as many are evacuated as give the next cycle enough room.
     pub fn appetite(&self, live: usize) -> Appetite {
+        let worthwhile_bytes = self.heap / 16;
         if self.stress {
-            return Appetite { wanted_bytes: usize::MAX, most_percent: 100, group_bytes: REGION_BYTES.max(live / 4) };
+            let group_bytes = REGION_BYTES.max(live / 4);
+            return Appetite { wanted_bytes: usize::MAX, most_percent: 100, worthwhile_bytes, group_bytes };
         }
         let wanted_room = (self.heap - live) / 4 * 3;
         Appetite {
             wanted_bytes: wanted_room.saturating_sub(self.room_at_start + self.gained),
             most_percent: MOST_LIVE_PERCENT,
+            worthwhile_bytes,
             group_bytes: GROUP_BYTES.max(self.heap / 256).min(self.reserve()),
         }
     }
 
-    pub fn cycle_ended(&mut self, room: usize) {
+    pub fn cycle_ended(&mut self, room: usize, live: usize) {
         let room_but_for_growth = self.room_at_start + self.gained;
         let growth = room_but_for_growth.saturating_sub(room);
-        self.threshold = (2 * growth + self.heap / 16).clamp(room / 3, room - room / 16);
+        self.threshold = (growth / 2 * 3 + self.heap / 16).clamp(room / 3, room - room / 16);
+        self.cramped_threshold = room.saturating_sub((2 * live).max(self.heap / 8));
         self.is_crowded = room_but_for_growth < self.heap / 8;
         self.cycles_since_compaction += 1;
     }
 
     pub fn compacted(&mut self, room: usize) {
-        (self.threshold, self.is_crowded, self.cycles_since_compaction) = (room / 2, room < self.heap / 5, 0);
+        *self = Self { threshold: room / 2, is_crowded: room < self.heap / 5, ..Self::new(self.heap, self.stress) };
     }
 
-    /// Fits a new plan, which was made for a collector with only full collections, to the cycle.
-    pub fn amend(&self, pacing: &mut Pacing, room: usize, is_evacuating: bool) {
+    /// Fits a new plan, which was made for a collector with only full collections, to the cycle. While groups wait,
+    /// `backlog` is how much the worker has to scan, and eden is small enough for all of it to be copied with a group.
+    pub fn amend(&self, pacing: &mut Pacing, room: usize, backlog: Option<usize>) {
         if pacing.plan.kind == Kind::Full {
             if self.is_crowded || (self.stress && self.cycles_since_compaction >= CYCLES_BETWEEN_STRESS_COLLECTIONS) {
                 return;
@@ -97,8 +98,11 @@ impl Schedule {
             pacing.plan.kind = pacing.young_kind();
             pacing.plan.eden_bytes = pacing.plan.eden_bytes.min(room / 2);
         }
-        if is_evacuating && pacing.plan.kind == Kind::PromoteAll {
-            pacing.plan.eden_bytes = pacing.plan.eden_bytes.min(EDEN_BEFORE_EVACUATION);
+        let Some(backlog) = backlog else { return };
+        let plan = &mut pacing.plan;
+        plan.eden_bytes = plan.eden_bytes.min(room.saturating_sub(self.reserve()) / 5 * 2);
+        if plan.kind == Kind::PromoteAll {
+            plan.eden_bytes = plan.eden_bytes.min((backlog / 8).max(EDEN_BEFORE_EVACUATION));
         }
     }
 }

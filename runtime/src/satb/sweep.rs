@@ -9,6 +9,9 @@ use crate::generational::{Regions, Space, Use};
 use crate::memory::REGION_BYTES;
 use crate::threads::World;
 
+/// A region with no more live data than this costs next to nothing to evacuate.
+const ALMOST_EMPTY_PERCENT: usize = 15;
+
 /// Regions that live objects span, so that they are evacuated together or not at all. Most are a single region.
 struct Chain {
     regions: Range<usize>,
@@ -29,6 +32,8 @@ pub(super) struct Appetite {
     /// The room to gain, if regions that are no fuller than `most_percent` give it.
     pub wanted_bytes: usize,
     pub most_percent: usize,
+    /// Regions that are almost empty are taken anyway, if there is this much to gain in all.
+    pub worthwhile_bytes: usize,
     /// The most live bytes that one pause may copy.
     pub group_bytes: usize,
 }
@@ -71,7 +76,8 @@ impl Census {
         let (mut groups, mut gained) = (Vec::<Group>::new(), 0);
         for chain in self.0 {
             let needs_group = groups.last().is_none_or(|group| group.live + chain.live > appetite.group_bytes);
-            if gained >= appetite.wanted_bytes || (needs_group && groups.len() == MAX_GROUPS) {
+            let is_wanted = gained < appetite.wanted_bytes || chain.live_percent() <= ALMOST_EMPTY_PERCENT;
+            if !is_wanted || (needs_group && groups.len() == MAX_GROUPS) {
                 break;
             }
             if needs_group {
@@ -82,6 +88,6 @@ impl Census {
             group.live += chain.live;
             group.regions.extend(chain.regions.step_by(REGION_BYTES));
         }
-        groups
+        if appetite.wanted_bytes > 0 || gained >= appetite.worthwhile_bytes { groups } else { Vec::new() }
     }
 }

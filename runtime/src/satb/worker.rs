@@ -11,6 +11,9 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::Core;
 
+/// A pause waits for no more scanning than this: some tens of microseconds' worth.
+const SCAN_SLICE_BYTES: usize = 256 << 10;
+
 #[derive(Default)]
 struct Status {
     is_wanted: bool,
@@ -92,7 +95,7 @@ impl Core {
                 self.signal.report_progress(true);
             }
             let mut remembered = self.remembered.lock();
-            while !remembered.advance(&self.space, 1) && self.between_slices(&mut remembered) {}
+            while !remembered.advance(&self.space, SCAN_SLICE_BYTES) && self.between_slices(&mut remembered) {}
             drop(remembered);
             self.signal.report_progress(false);
         }

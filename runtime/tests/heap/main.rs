@@ -4,6 +4,7 @@ mod api;
 mod capacity;
 mod load;
 mod model;
+mod satb;
 mod threads;
 mod verify;
 

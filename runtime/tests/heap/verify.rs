@@ -6,22 +6,28 @@ use std::process::Command;
 use tollgate_backends::host::Slot;
 use tollgate_backends::ir::Ordering;
 use tollgate_backends::load::Colours;
-use tollgate_runtime::{FieldKind, Heap, Word};
+use tollgate_runtime::{FieldKind, Heap, HeapConfig, Word};
 
-use crate::{ENCODINGS, MB, config};
+use crate::{ENCODINGS, MB, PLAIN, config};
 
 const IN_CHILD: &str = "TOLLGATE_TEST_BREAKS_ITS_HEAP";
 
 /// In a child, calls `damage` with a slot of an old object and a young object, and collects.
 fn assert_caught(collector: &str, test: &str, message: &str, damage: impl FnOnce(&Heap, Slot, Word)) {
-    if std::env::var_os(IN_CHILD).is_some() {
+    assert_aborts(test, message, || {
         let heap = Heap::new(&config(collector, MB, ENCODINGS[0])).unwrap();
         let (node, mut mutator) = (heap.define_struct(&[FieldKind::Ref, FieldKind::I64]).unwrap(), heap.attach());
         let old = mutator.new_struct(&node).unwrap().root();
         (0..2).for_each(|_| mutator.collect());
         let young = mutator.new_struct(&node).unwrap().word();
         damage(&heap, Slot::field(mutator.get(old).unwrap().word().object().unwrap(), node.field(0).offset()), young);
-        return mutator.collect();
+        mutator.collect();
+    });
+}
+
+fn assert_aborts(test: &str, message: &str, in_child: impl FnOnce()) {
+    if std::env::var_os(IN_CHILD).is_some() {
+        return in_child();
     }
     let mut child = Command::new(std::env::current_exe().unwrap());
     let output = child.args(["--exact", test, "--nocapture"]).env(IN_CHILD, "1").output().unwrap();
@@ -75,4 +81,28 @@ fn catches_a_wrong_colour() {
 #[test]
 fn catches_a_good_colour_without_its_card() {
     assert_load_catches("verify::catches_a_good_colour_without_its_card", "card is clean", Colours::young);
+}
+
+/// Under stress a snapshot is taken again and again, and the marker comes to the end of a list last.
+#[test]
+fn catches_a_reference_that_is_erased_without_being_logged() {
+    let test = "verify::catches_a_reference_that_is_erased_without_being_logged";
+    assert_aborts(test, "reachable at the snapshot", || {
+        let heap = Heap::new(&HeapConfig { stress: true, ..config("satb", 8 * MB, ENCODINGS[0]) }).unwrap();
+        let (node, mut mutator) = (heap.define_struct(&[FieldKind::Ref]).unwrap(), heap.attach());
+        let (list, next) = (mutator.push(None), node.field(0));
+        for _ in 0..2_000 {
+            mutator.new_struct(&node).unwrap().root();
+            let head = mutator.pop().unwrap();
+            head.field(next).store_ref(mutator.get(list), PLAIN);
+            head.root_in(list);
+        }
+        for length in (1..2_000).rev() {
+            mutator.new_string(&[0; 1000]).unwrap();
+            let last = std::iter::successors(mutator.get(list), |at| at.field(next).load_ref(PLAIN)).nth(length - 1);
+            let slot = Slot::field(last.unwrap().word().object().unwrap(), next.offset());
+            // SAFETY: the slot is live, and what it held is never used again.
+            unsafe { heap.encoding().store(slot, Word::NULL, Ordering::Unordered) }
+        }
+    });
 }
