@@ -137,6 +137,7 @@ impl Cycle {
 
     fn collect_young(&mut self, world: &World<'_>, core: &Core) {
         let (space, kind) = (&core.space, self.generations.pacing.plan.kind);
+        self.schedule.count_allocation(self.generations.young.allocated());
         if space.shared.config.stress {
             // The worker may not be given a processor between two pauses this close.
             self.try_to_finish_marking(world, core);

@@ -12,6 +12,10 @@ const GROUP_BYTES: usize = 8 << 20;
 const MOST_LIVE_PERCENT: usize = 85;
 /// Where the young space is promoted unseen, an evacuation must copy it after all. So it waits for an eden this small.
 pub(super) const EDEN_BEFORE_EVACUATION: usize = 1 << 20;
+/// A cycle that is not yet needed still runs once the program has allocated this many times what it may have to mark,
+/// if the old space has grown. So a large limit does not mean that garbage and dead weak targets stay for long.
+const AMORTISATION: usize = 16;
+const LEAST_GROWTH: usize = 512 << 10;
 /// Under stress, a full collection breaks into the cycle that follows this many.
 const CYCLES_BETWEEN_STRESS_COLLECTIONS: u64 = 4;
 
@@ -21,8 +25,11 @@ pub(super) struct Schedule {
     stress: bool,
     /// A cycle starts when the room is less than this.
     threshold: usize,
-    /// The same, while more room would give a larger eden.
-    cramped_threshold: usize,
+    /// What the last cycle or compaction found, and the room that it left.
+    live: usize,
+    room_at_end: usize,
+    /// Since then.
+    allocated: usize,
     /// The heap is so full that it is left to fill up, and is then compacted.
     is_crowded: bool,
     cycles_since_compaction: u64,
@@ -33,7 +40,7 @@ pub(super) struct Schedule {
 
 impl Schedule {
     pub fn new(heap: usize, stress: bool) -> Self {
-        Self { heap, stress, threshold: heap / 2, ..Self::default() }
+        Self { heap, stress, threshold: heap / 2, room_at_end: heap, ..Self::default() }
     }
 
     pub fn is_crowded(&self) -> bool {
@@ -47,8 +54,16 @@ impl Schedule {
 
     /// Whether an idle collector should start a cycle, after a collection that made `pacing`'s plan.
     pub fn wants_cycle(&self, pacing: &Pacing, room: usize) -> bool {
-        let threshold = self.threshold.max(if pacing.is_cramped() { self.cramped_threshold } else { 0 });
-        !self.is_crowded && (self.stress || room < threshold || pacing.plan.kind == Kind::Full)
+        let growth = self.room_at_end.saturating_sub(room);
+        let is_needed = room < self.threshold || pacing.plan.kind == Kind::Full;
+        let would_widen_eden = pacing.is_cramped() && growth > (2 * self.live).max(self.heap / 8);
+        let is_cheap =
+            growth >= LEAST_GROWTH.max(self.live / 8) && self.allocated >= AMORTISATION * (self.live + growth);
+        !self.is_crowded && (self.stress || is_needed || would_widen_eden || is_cheap)
+    }
+
+    pub fn count_allocation(&mut self, bytes: usize) {
+        self.allocated += bytes;
     }
 
     pub fn cycle_began(&mut self, room: usize) {
@@ -79,13 +94,14 @@ impl Schedule {
         let room_but_for_growth = self.room_at_start + self.gained;
         let growth = room_but_for_growth.saturating_sub(room);
         self.threshold = (growth / 2 * 3 + self.heap / 16).clamp(room / 3, room - room / 16);
-        self.cramped_threshold = room.saturating_sub((2 * live).max(self.heap / 8));
+        (self.live, self.room_at_end, self.allocated) = (live, room, 0);
         self.is_crowded = room_but_for_growth < self.heap / 8;
         self.cycles_since_compaction += 1;
     }
 
     pub fn compacted(&mut self, room: usize) {
-        *self = Self { threshold: room / 2, is_crowded: room < self.heap / 5, ..Self::new(self.heap, self.stress) };
+        (self.live, self.room_at_end, self.allocated) = (self.heap - room, room, 0);
+        (self.threshold, self.is_crowded, self.cycles_since_compaction) = (room / 2, room < self.heap / 5, 0);
     }
 
     /// Fits a new plan, which was made for a collector with only full collections, to the cycle. While groups wait,
