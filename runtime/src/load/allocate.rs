@@ -52,7 +52,7 @@ impl<R: SharedRefs> LoadCollector<R> {
                 self.try_start_cycle(mutator, scope);
                 continue;
             }
-            let may_claim = pool.can_spare(bytes) && (!is_cycling || is_overdue || pool.keeps_pace(bytes));
+            let may_claim = if is_cycling && !is_overdue { pool.keeps_pace(bytes) } else { pool.can_spare(bytes) };
             let claim = may_claim.then(|| pool.claim(&core.tables, bytes)).flatten();
             if claim.is_some() || !is_cycling || is_overdue {
                 return claim;

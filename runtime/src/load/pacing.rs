@@ -1,7 +1,7 @@
 //! When a cycle starts, what it copies, and how fast threads may allocate meanwhile.
 
 use super::pool::{AGES, EDEN, OLD, SURVIVOR};
-use super::tables::{Fate, Scope};
+use super::tables::Scope;
 use super::tracer::Progress;
 use crate::memory::REGION_BYTES;
 
@@ -16,8 +16,8 @@ const EDEN_PERCENT: usize = 45;
 const WHOLE_EDEN_PERCENT: usize = 70;
 /// A whole cycle starts when old regions have taken this much of the room that the last one left.
 const OLD_GROWTH_PERCENT: usize = 60;
-/// A region that is expected to be fuller than this stays in place.
-const DENSE_PERCENT: usize = 70;
+/// Regions are chosen for copying in rounds, the sparsest first. One that is expected to be fuller stays in place.
+pub(super) const SPARSE_PERCENTS: [usize; 3] = [20, 45, 70];
 /// With more live data than this, a program would do little but collect.
 const MAX_LIVE_PERCENT: usize = 92;
 /// While new objects are promoted at once, one cycle in so many checks that this still pays.
@@ -60,22 +60,11 @@ pub(super) struct Outcome {
     pub ages: [Survival; AGES],
 }
 
-/// Gives each region of one cycle its fate.
-pub(super) struct Choice {
-    /// For each age, the share of a region's contents that is expected to be live still.
-    percents: [usize; AGES],
-    promotes_eden: bool,
-    /// What copies of old objects may take.
-    budget: usize,
-}
-
-impl Choice {
-    pub fn fate(&mut self, age: usize, live: usize, must_move: bool) -> Fate {
-        let expected = live * self.percents[age] / 100;
-        let moves = expected * 100 < REGION_BYTES * DENSE_PERCENT && (age != OLD || expected <= self.budget);
-        self.budget -= if moves && age == OLD { expected } else { 0 };
-        Fate::new(age == OLD, age != EDEN || self.promotes_eden, moves || must_move)
-    }
+/// What a cycle that is about to start expects.
+pub(super) struct Forecast {
+    /// For each age, the share of a region's contents that is live still.
+    pub percents: [usize; AGES],
+    pub promotes_eden: bool,
 }
 
 pub(super) struct Pacing {
@@ -92,9 +81,10 @@ pub(super) struct Pacing {
     whole_at: usize,
     /// So much survives that young cycles would only add work, so every cycle is a whole one.
     skips_young: bool,
-    /// What may be allocated during this cycle, and what it is expected to reach.
+    /// What may be allocated during this cycle, what it is expected to reach, and the most that it can.
     headroom: usize,
     expected: usize,
+    condemned: usize,
 }
 
 impl Pacing {
@@ -110,7 +100,8 @@ impl Pacing {
             whole_at: capacity / 100 * OLD_GROWTH_PERCENT,
             skips_young: false,
             headroom: 0,
-            expected: 0,
+            expected: 1,
+            condemned: 1,
         }
     }
 
@@ -139,11 +130,11 @@ impl Pacing {
         !self.is_full(0) && bytes.next_multiple_of(REGION_BYTES) + self.reserve() <= free
     }
 
-    pub fn choose(&self, free: usize) -> Choice {
+    pub fn forecast(&self) -> Forecast {
         if self.stress {
             // The periods share no factor with each other or with that of whole cycles, so every mix comes up.
             let percents = [5, 7, 11].map(|period| if self.cycles % period == period - 1 { 100 } else { 0 });
-            return Choice { percents, promotes_eden: self.cycles % 4 == 3, budget: free };
+            return Forecast { percents, promotes_eden: self.cycles % 4 == 3 };
         }
         // Ageing pays unless much survives, and nearly all of that survives again.
         let is_lasting = self.ages[EDEN].percent() >= 10 && self.ages[SURVIVOR].percent() >= 75;
@@ -152,23 +143,29 @@ impl Pacing {
             percents[OLD] = 50;
         }
         let promotes_eden = self.skips_young || (is_lasting && !self.cycles.is_multiple_of(PROBE_INTERVAL));
-        Choice { percents, promotes_eden, budget: free / 2 }
+        Forecast { percents, promotes_eden }
     }
 
-    pub fn start(&mut self, scope: Scope, condemned: usize, free: usize) {
+    /// Shares the free space between a cycle that expects to copy `planned` bytes and the threads, so that neither can
+    /// leave the other with none. Gives the cycle's share.
+    pub fn start(&mut self, scope: Scope, condemned: usize, planned: usize, free: usize) -> usize {
         let last = if scope == Scope::Whole { self.live } else { self.young_live };
-        self.expected = (last + last / 2).clamp(condemned / 4, condemned).max(1);
-        self.headroom = free.saturating_sub(self.reserve() + (self.expected / 2).min(free / 2));
+        self.condemned = condemned.max(1);
+        self.expected = (last + last / 4).clamp(condemned / 4, condemned).max(1);
+        let for_copies = ((planned + planned / 4).max(free / 8) + self.reserve() + 2 * REGION_BYTES).min(free);
+        self.headroom = free - for_copies;
         if self.stress {
             // Each small buffer takes a region, so a thread does not get far ahead.
             self.headroom = self.headroom.min(16 * self.eden_wanted);
         }
+        for_copies
     }
 
     /// What threads may have allocated since the flip, now that the trace has reached `traced` bytes. Past the first
-    /// part they go at its pace, so they wait often and briefly, and not once for all that is left of it.
+    /// part they go at its pace, so they wait often and briefly. The last part is for a trace that is longer than expected.
     pub fn allowance(&self, traced: usize) -> usize {
-        self.headroom / 100 * (60 + 40 * traced.min(self.expected) / self.expected)
+        let part = |percent: usize, of: usize| self.headroom / 100 * percent / 1024 * (traced.min(of) * 1024 / of);
+        self.headroom / 2 + part(40, self.expected) + part(10, self.condemned)
     }
 
     pub fn end(&mut self, scope: Scope, allocated: usize, outcome: &Outcome, old: usize) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::pacing::{Outcome, Pacing, Survival};
+use super::pacing::{Forecast, Outcome, Pacing, SPARSE_PERCENTS, Survival};
 use super::tables::{Epoch, Fate, Scope, Tables};
 use crate::collector::Grant;
 use crate::generational::{Claim, LARGE_BYTES, Regions, Use};
@@ -55,6 +55,9 @@ pub(super) struct Pool {
     /// Since the last flip.
     allocated: usize,
     traced: Arc<AtomicUsize>,
+    /// What the next cycle is expected to copy, and what the running one may still take for that.
+    planned: usize,
+    for_copies: usize,
     /// A cycle that the collector's thread has yet to take.
     pub started: Option<Cycle>,
     pub cycles_ended: u64,
@@ -77,6 +80,8 @@ impl Pool {
             by_age: Default::default(),
             allocated: 0,
             traced: Arc::default(),
+            planned: 0,
+            for_copies: 0,
             started: None,
             cycles_ended: 0,
             wholes_started: 0,
@@ -99,7 +104,7 @@ impl Pool {
 
     /// Whether the running cycle has come far enough for `bytes` more to be allocated.
     pub fn keeps_pace(&self, bytes: usize) -> bool {
-        self.allocated + bytes <= self.pacing.allowance(self.traced.load(Relaxed))
+        !self.pacing.is_full(0) && self.allocated + bytes <= self.pacing.allowance(self.traced.load(Relaxed))
     }
 
     /// Whether `bytes` more would leave the collector room to work in.
@@ -128,6 +133,7 @@ impl Pool {
 
     /// Takes a region for the copies that a trace makes.
     pub fn take_for_copies(&mut self, tables: &Tables, is_old: bool) -> Option<usize> {
+        self.for_copies = self.for_copies.checked_sub(REGION_BYTES)?;
         let (age, new) = if is_old { (OLD, Use::Old) } else { (SURVIVOR, Use::Young) };
         let start = self.regions.take(&tables.space, REGION_BYTES, new)?.range.start;
         self.add(tables, age, Region::full(start));
@@ -142,14 +148,23 @@ impl Pool {
 
     /// Chooses the fates for a cycle that is about to start, and does what else can be done before its pause.
     pub fn plan(&mut self, tables: &Tables, scope: Scope) {
-        let mut choice = self.pacing.choose(self.regions.free_bytes());
+        let (Forecast { percents, promotes_eden }, free) = (self.pacing.forecast(), self.regions.free_bytes());
         // What lies above this fits the free regions below it, and copies go to the lowest.
-        let packed_end = tables.space.range().end - self.regions.free_bytes();
-        for age in EDEN..if scope == Scope::Whole { AGES } else { OLD } {
-            for region in &self.by_age[age] {
-                let is_in_the_way = self.wants_run && region.start >= packed_end;
-                tables.set_fate(region.start, choice.fate(age, region.live, is_in_the_way));
+        let packed_end = tables.space.range().end - free;
+        self.planned = 0;
+        for (round, sparse) in SPARSE_PERCENTS.into_iter().enumerate() {
+            for (age, regions) in self.by_age[..if scope == Scope::Whole { AGES } else { OLD }].iter().enumerate() {
+                for region in regions.iter().filter(|region| round == 0 || !tables.fate(region.start).moves()) {
+                    let expected = region.live * percents[age] / 100;
+                    let is_worth_it = expected * 100 < REGION_BYTES * sparse && self.planned + expected <= free / 2;
+                    let moves = !region.is_large && (is_worth_it || (self.wants_run && region.start >= packed_end));
+                    self.planned += if moves { expected } else { 0 };
+                    tables.set_fate(region.start, Fate::new(age == OLD, age != EDEN || promotes_eden, moves));
+                }
             }
+        }
+        if self.wants_run {
+            self.planned = free;
         }
         // The roots' copies go to the lowest free regions, and the first touch of a huge page is slow.
         let runs = [(); 2].map(|()| self.regions.take(&tables.space, REGION_BYTES, Use::Young));
@@ -168,7 +183,7 @@ impl Pool {
         let take = |age: usize| if is_whole || age != OLD { std::mem::take(&mut self.by_age[age]) } else { Vec::new() };
         let condemned: [_; AGES] = std::array::from_fn(take);
         let condemned_bytes = condemned.iter().map(Vec::len).sum::<usize>() * REGION_BYTES;
-        self.pacing.start(scope, condemned_bytes, self.regions.free_bytes());
+        self.for_copies = self.pacing.start(scope, condemned_bytes, self.planned, self.regions.free_bytes());
         self.epoch = self.epoch.flipped(scope);
         self.wholes_started += u64::from(is_whole);
         self.wants_whole &= !is_whole;

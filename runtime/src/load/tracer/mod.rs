@@ -91,6 +91,8 @@ pub(super) struct Tracer {
     pub is_open: bool,
     pub progress: Progress,
     stack: Vec<Edge>,
+    /// The backlog misses the cache far more often, so the stack may take a 256th of the heap.
+    stack_limit: usize,
     /// The edges below this are all shared.
     shared_depth: usize,
     /// They wait for the end of the turn, since they may lead to objects that are still private.
@@ -113,6 +115,7 @@ impl Tracer {
             is_open: false,
             progress: Progress::default(),
             stack: Vec::new(),
+            stack_limit: STACK_LIMIT.max(heap.len() / 256 / size_of::<Edge>()),
             shared_depth: 0,
             heals: Vec::new(),
             backlog: Backlog::new(heap.clone())?,
@@ -159,7 +162,7 @@ impl<R: SharedRefs> Core<R> {
     unsafe fn scan(&self, tracer: &mut Tracer, object: ObjectRef, header: Header, shape: &Shape) {
         let strong = slots(object, shape.strong(header, R::BYTES));
         if strong.start < strong.end {
-            if strong.end - strong.start > LARGE_BYTES || tracer.stack.len() > STACK_LIMIT {
+            if strong.end - strong.start > LARGE_BYTES || tracer.stack.len() > tracer.stack_limit {
                 tracer.backlog.put_off(object);
             } else {
                 // SAFETY: the contract of this block.
@@ -183,6 +186,9 @@ impl<R: SharedRefs> Core<R> {
                 unsafe {
                     if let Some(edge) = tracer.stack.pop() {
                         tracer.shared_depth = tracer.shared_depth.min(tracer.stack.len());
+                        if let Some(ahead) = tracer.stack.get(tracer.stack.len().wrapping_sub(QUEUE)) {
+                            prefetch(ahead.0);
+                        }
                         let seen = self.refs.load(edge.0 & !Edge::SHARED);
                         let Some(seen) = seen.filter(|seen| epoch.is_stale(seen.address())) else { continue };
                         prefetch(seen.address());
