@@ -8,6 +8,7 @@
 //! by code that the heap's own barrier set emitted: see [`stub_functions`].
 
 mod archive;
+mod cpu;
 mod error;
 mod format;
 mod heap;

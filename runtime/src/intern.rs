@@ -10,7 +10,9 @@ use rustc_hash::FxBuildHasher;
 use tollgate_backends::host::{ObjectRef, Slot};
 use tollgate_backends::load::COLOUR_BITS;
 
+use crate::memory::HugePages;
 use crate::threads::World;
+use crate::trace::prefetch_for_write;
 use crate::{Decorators, Ref, Word};
 
 /// A concurrent sweep lets other threads in after this many entries.
@@ -20,6 +22,8 @@ const SWEEP_STEP: usize = 256;
 const ENTRY_BYTES: usize = 56;
 /// The table may take this, and a twentieth of the heap's limit, before it asks for a collection.
 const FREE_BYTES: usize = 8 << 20;
+/// How many strings ahead of an insertion their entries are fetched.
+const LOOK_AHEAD: usize = 16;
 
 /// A short string's length and bytes, so that looking it up reads no other string. Or a long one's hash.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -53,7 +57,7 @@ struct Entry {
 
 #[derive(Default)]
 struct Entries {
-    all: HashTable<Entry>,
+    all: HashTable<Entry, HugePages>,
     /// The key and address of each young string, so that a young collection need not look at the others.
     young: Vec<(Key, ObjectRef)>,
     /// How many times the entries may have changed buckets.
@@ -105,7 +109,19 @@ impl InternTable {
     pub fn intern_all(&self, strings: &mut [Ref<'_>]) {
         let keys: Vec<Key> = strings.iter().map(|string| Key::of(string.string_bytes())).collect();
         let mut entries = self.entries.lock();
-        strings.iter_mut().zip(keys).for_each(|(string, key)| *string = entries.intern(*string, key));
+        // Buckets run downwards from the first, and their control bytes upwards. A wrong guess costs only time.
+        let address = |bucket| entries.all.get_bucket(bucket).map_or(0, |entry| std::ptr::from_ref(entry).addr());
+        let first = entries.all.iter_buckets().next().map_or(0, |bucket| address(bucket) + bucket * size_of::<Entry>());
+        let mask = entries.all.num_buckets() - 1;
+        for (index, string) in strings.iter_mut().enumerate() {
+            if let Some(ahead) = keys.get(index + LOOK_AHEAD) {
+                let bucket = ahead.hash() as usize & mask;
+                prefetch_for_write(first.wrapping_sub(bucket * size_of::<Entry>()));
+                // A probe reads sixteen of those, which may lie on two lines.
+                [0, 15].into_iter().for_each(|byte| prefetch_for_write(first + size_of::<Entry>() + bucket + byte));
+            }
+            *string = entries.intern(*string, keys[index]);
+        }
         entries.settled += strings.len();
     }
 
@@ -161,7 +177,7 @@ impl InternTable {
 }
 
 impl Entries {
-    #[inline]
+    #[inline(always)]
     fn find<'m>(&self, string: Ref<'m>, key: Key) -> Option<Ref<'m>> {
         let thread = string.thread();
         let phantom = Decorators::PLAIN.phantom();
@@ -178,18 +194,19 @@ impl Entries {
         self.all.find(key.hash(), is_equal).and_then(load)
     }
 
-    #[inline]
+    #[inline(always)]
     fn intern<'m>(&mut self, string: Ref<'m>, key: Key) -> Ref<'m> {
         if let Some(canonical) = self.find(string, key) {
             return canonical;
         }
         let (thread, phantom) = (string.thread(), Decorators::PLAIN.phantom());
-        let entry = Entry { key, string: AtomicU64::new(0) };
+        self.rehashes += u64::from(self.all.len() == self.all.capacity());
+        // The string is stored in place: to move an entry just written would wait for every earlier store.
+        let entry = self.all.insert_unique(key.hash(), Entry { key, string: 0.into() }, |entry| entry.key.hash());
+        let entry = entry.into_mut();
         let (slot, word) = (Slot::root(&entry.string), Word::from(string.object()));
         // SAFETY: the thread is running, and the cell is a root.
         unsafe { thread.barriers().store_at(&thread.context, slot, word, phantom.uninitialised()) };
-        self.rehashes += u64::from(self.all.len() == self.all.capacity());
-        self.all.insert_unique(key.hash(), entry, |entry| entry.key.hash());
         if thread.heap.collector.is_young(string.object()) {
             self.young.push((key, string.object()));
         }

@@ -8,6 +8,7 @@
 use std::ops::Range;
 
 use super::{INTERNED, SLOT, SLOTS_PER_WORD, Sections, WORD};
+use crate::cpu::prefetch;
 use crate::{Shape, Type};
 
 /// Gives an object's size and references by one formula for structs and arrays, with no branch. The `length` that its
@@ -144,11 +145,6 @@ impl<'a> Objects<'a> {
         self.extent(numbers).len() * SLOT
     }
 
-    #[inline]
-    pub fn any_interned(&self, numbers: &Range<u32>) -> bool {
-        self.tags[numbers.start as usize..numbers.end as usize].iter().fold(0, |all, tag| all | tag) & INTERNED != 0
-    }
-
     /// The interned strings among some objects. It branches on each string, and not on each object.
     #[inline]
     pub fn interned(&self, numbers: Range<u32>) -> impl Iterator<Item = u32> + use<'a> {
@@ -167,6 +163,51 @@ impl<'a> Objects<'a> {
                 Some(first + index)
             })
         })
+    }
+
+    /// Whether a sample of the references of some objects finds one whose target is far from them.
+    #[inline(always)]
+    fn refer_far(&self, numbers: &Range<u32>) -> bool {
+        const SAMPLES: usize = 32;
+        const NEAR: u32 = 1 << 14;
+        let extent = self.extent(numbers);
+        let words = extent.start / 64..extent.end / 64;
+        words.clone().step_by(words.len() / SAMPLES + 1).fold(false, |is_far, word| {
+            let bits = self.bitmap[word];
+            let target = self.slots[word * 64 + bits.trailing_zeros() as usize % 64];
+            is_far | ((bits != 0) & (target != 0) & (target.abs_diff(numbers.start) > NEAR))
+        })
+    }
+
+    /// Visits each reference of some objects, with its number, which `visit` looks up in `table`. Where some targets are
+    /// far away, many entries are asked for first: the processor by itself would overlap few of those cache misses.
+    #[inline(always)]
+    pub fn for_each_lookup<T>(&self, numbers: &Range<u32>, table: *const T, mut visit: impl FnMut(usize, u32)) {
+        const BLOCK: usize = 1024;
+        let slots = self.extent(numbers);
+        if !self.refer_far(numbers) {
+            return self.for_each_reference(
+                slots,
+                #[inline(always)]
+                |slot| visit(slot, self.slots[slot]),
+            );
+        }
+        let mut found = [0u16; BLOCK];
+        for first in slots.clone().step_by(BLOCK) {
+            let (block, mut count) = (first..slots.end.min(first + BLOCK), 0);
+            self.for_each_reference(
+                block,
+                #[inline(always)]
+                |slot| {
+                    prefetch(table.wrapping_add(self.slots[slot] as usize));
+                    found[count % BLOCK] = (slot - first) as u16;
+                    count += 1;
+                },
+            );
+            for slot in found[..count].iter().map(|&offset| first + usize::from(offset)) {
+                visit(slot, self.slots[slot]);
+            }
+        }
     }
 
     /// Visits the references among `slots`, whichever objects they belong to.

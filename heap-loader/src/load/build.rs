@@ -1,6 +1,6 @@
 //! Building a set of objects whose references lead only to each other and to objects that are already built.
 //!
-//! The first pass allocates, fills the table and interns; the second links. Each is split among threads.
+//! The first pass allocates and fills the table; the second links. Each is split among threads.
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize, fence};
@@ -18,6 +18,8 @@ use crate::share::Dealer;
 use crate::{Heap, LoadError};
 
 const PIECES_PER_THREAD: usize = 16;
+/// Enough for the heap to order its work on a large table, and few enough not to hold up a pause.
+const STRINGS_AT_ONCE: usize = 4096;
 /// The careful copy of a long array polls after this many bytes.
 const CHUNK_BYTES: usize = 64 << 10;
 
@@ -65,49 +67,41 @@ impl<'a, H: Heap> Builder<'a, H> {
     }
 
     /// Builds with no safepoint and no barrier, unless the heap declines to reserve the rooms.
+    ///
+    /// Each piece is copied and linked at one go, in the hope that its strings become the canonical ones. If any does
+    /// not, all is linked again before anyone sees it.
     pub fn raw(&self, thread: &mut H::Thread) -> Option<Built> {
         let rooms = self.heap.reserve(thread, &self.sizes)?;
-        // A string needs its bytes before it is interned. Other pieces are touched only once, by the second pass.
-        let is_copied_early = |numbers: &Numbers| self.objects.any_interned(&(numbers.start - 1..numbers.end));
-        let intern = |thread: &H::Thread, strings: &[u32]| {
-            let table = self.work.table.view(thread);
-            for &number in strings {
-                let (string, address) = (self.objects.get(number), table.object(number));
-                // SAFETY: this is the raw phase, and the string's bytes are in the table.
-                unsafe { link::raw_object(&self.work.placements, &table, &string, address, 0, drop) };
-            }
-            self.intern(thread, &table, strings);
-        };
+        let piece = |index: usize| self.piece(index, rooms[index]);
         self.share(thread, |thread, indices| {
-            for index in indices {
-                let piece = self.piece(index, rooms[index]);
-                // SAFETY: the room was reserved for this piece, which only this thread has in this pass.
-                unsafe { piece.enter(&self.work.table.view(thread)) };
-                if is_copied_early(piece.numbers) {
-                    // SAFETY: as above.
-                    unsafe { piece.copy_raw() };
-                    intern(thread, &self.strings_within(piece.numbers));
-                }
-            }
+            let table = self.work.table.view(thread);
+            // SAFETY: each room was reserved for its piece, which only this thread has in this pass.
+            indices.for_each(|index| unsafe { piece(index).enter(&table) });
         });
-        intern(thread, &self.strings_at_ends());
 
-        let winners = self.work.winners.0.load(Relaxed)..=self.work.winners.1.load(Relaxed);
-        self.share(thread, |thread, indices| {
-            let table = self.work.table.view(thread);
-            for piece in indices.map(|index| self.piece(index, rooms[index])) {
-                // SAFETY: as in the first pass, which has put every object into the table.
-                let refers_outside = unsafe {
-                    if !is_copied_early(piece.numbers) {
-                        piece.copy_raw();
-                    }
-                    link::raw(&piece, &table, &winners)
-                };
-                if refers_outside {
-                    self.heap.make_up_for_barriers(piece.room, piece.bytes);
-                }
+        let link = |piece: Piece<'_>, table: &View<'_>| {
+            let winners = self.work.winners.0.load(Relaxed)..=self.work.winners.1.load(Relaxed);
+            // SAFETY: the piece has been copied, and the first pass has put every object into the table.
+            if unsafe { link::raw(&piece, table, &winners) } {
+                self.heap.make_up_for_barriers(piece.room, piece.bytes);
             }
+        };
+        let losers = self.share(thread, |thread, indices| {
+            let (table, mut strings, mut losers) = (self.work.table.view(thread), Vec::new(), 0);
+            for piece in indices.map(piece) {
+                // SAFETY: as in the first pass.
+                unsafe { piece.copy_raw() };
+                link(piece, &table);
+                self.gather_strings(piece.numbers, &mut strings, |strings| losers += self.intern(thread, strings));
+            }
+            losers + self.intern(thread, &strings)
         });
+        if self.intern(thread, &self.strings_at_ends()) + losers.iter().sum::<usize>() > 0 {
+            self.share(thread, |thread, indices| {
+                let table = self.work.table.view(thread);
+                indices.for_each(|index| link(piece(index), &table));
+            });
+        }
         Some(self.built(Phase::Raw, 0))
     }
 
@@ -125,15 +119,16 @@ impl<'a, H: Heap> Builder<'a, H> {
             let mut store = |links: &mut Links<'_>| unsafe { links.store(&table) };
             strings.iter().for_each(|&number| links.add(number, &self.objects.get(number), &mut store));
             store(links);
-            self.intern(thread, &table, strings);
+            self.intern(thread, strings);
             stores.fetch_add(std::mem::take(&mut links.stored), Relaxed);
         };
         let allocations = self.share(thread, |thread, indices| {
-            let mut links = new_links();
+            let (mut links, mut strings) = (new_links(), Vec::new());
             for index in indices {
                 self.allocate_and_copy(thread, index)?;
-                intern(thread, &mut links, &self.strings_within(&self.pieces[index]));
+                self.gather_strings(&self.pieces[index], &mut strings, |strings| intern(thread, &mut links, strings));
             }
+            intern(thread, &mut links, &strings);
             Ok(())
         });
         allocations.into_iter().collect::<Result<(), LoadError>>()?;
@@ -147,12 +142,7 @@ impl<'a, H: Heap> Builder<'a, H> {
                 self.heap.poll(thread);
             };
             for index in indices {
-                for number in self.pieces[index].clone() {
-                    let object = self.objects.get(number);
-                    if !object.is_interned {
-                        links.add(number, &object, &mut store);
-                    }
-                }
+                links.add_all(&self.objects, &self.pieces[index], &mut store);
                 store(&mut links);
             }
             stores.fetch_add(links.stored, Relaxed);
@@ -187,9 +177,14 @@ impl<'a, H: Heap> Builder<'a, H> {
         Ok(())
     }
 
-    /// The interned strings of a piece, but for its last object: the bytes of that may be in the next piece.
-    fn strings_within(&self, piece: &Numbers) -> Vec<u32> {
-        self.objects.interned(piece.start..piece.end - 1).collect()
+    /// Adds the interned strings of a piece to `strings`, and passes those on when they are many. It leaves out the last
+    /// object, whose bytes may be in the next piece.
+    fn gather_strings(&self, piece: &Numbers, strings: &mut Vec<u32>, intern: impl FnOnce(&[u32])) {
+        self.objects.interned(piece.start..piece.end - 1).for_each(|number| strings.push(number));
+        if strings.len() >= STRINGS_AT_ONCE {
+            intern(strings);
+            strings.clear();
+        }
     }
 
     fn strings_at_ends(&self) -> Vec<u32> {
@@ -197,10 +192,12 @@ impl<'a, H: Heap> Builder<'a, H> {
     }
 
     /// Interns strings that have their bytes. An equal one that is already there takes a string's place in the table.
-    fn intern(&self, thread: &H::Thread, table: &View<'_>, numbers: &[u32]) {
+    /// Gives how many lost theirs.
+    fn intern(&self, thread: &H::Thread, numbers: &[u32]) -> usize {
         if numbers.is_empty() {
-            return;
+            return 0;
         }
+        let (table, mut losers) = (self.work.table.view(thread), 0);
         let archived: Vec<ObjectRef> = numbers.iter().map(|&number| table.object(number)).collect();
         let mut canonical = archived.clone();
         fence(Release);
@@ -211,8 +208,10 @@ impl<'a, H: Heap> Builder<'a, H> {
                 table.set(number, Some(winner));
                 self.work.winners.0.fetch_min(table.bits(winner), Relaxed);
                 self.work.winners.1.fetch_max(table.bits(winner), Relaxed);
+                losers += 1;
             }
         }
+        losers
     }
 
     fn piece(&self, index: usize, room: ObjectRef) -> Piece<'_> {

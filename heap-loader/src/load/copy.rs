@@ -4,14 +4,15 @@ use tollgate_backends::host::{ObjectRef, copy_elements};
 
 use super::plan::{Numbers, Placements};
 use super::table::{Bits, View};
+use crate::cpu::tuned;
 use crate::format::{INTERNED, Object, Objects, SLOT, SLOTS_PER_WORD, WORD};
 
-/// By the bits of four slots, what keeps their plain bytes and clears their references.
-const KEEP_PLAIN: [[u32; 4]; 16] = {
-    let (mut masks, mut index) = ([[u32::MAX; 4]; 16], 0);
-    while index < 64 {
-        if (index / 4) >> (index % 4) & 1 != 0 {
-            masks[index / 4][index % 4] = 0;
+/// By the bits of eight slots, what keeps their plain bytes and clears their references.
+static KEEP_PLAIN: [[u32; 8]; 256] = {
+    let (mut masks, mut index) = ([[u32::MAX; 8]; 256], 0);
+    while index < 256 * 8 {
+        if (index / 8) >> (index % 8) & 1 != 0 {
+            masks[index / 8][index % 8] = 0;
         }
         index += 1;
     }
@@ -88,7 +89,7 @@ impl Piece<'_> {
         let Objects { bitmap, slots, .. } = self.objects;
         let extent = self.objects.extent(self.numbers);
         let to = |slot: usize| self.room.pointer::<u32>((slot - extent.start) * SLOT);
-        // The slots that share a whole word of the bitmap go four at a time.
+        // The slots that share a whole word of the bitmap go eight at a time.
         let whole_start = extent.start.next_multiple_of(64).min(extent.end);
         let whole = whole_start..(extent.end - extent.end % 64).max(whole_start);
         for slot in (extent.start..whole.start).chain(whole.end..extent.end) {
@@ -96,15 +97,21 @@ impl Piece<'_> {
             // SAFETY: the room is as large as the objects are in the file.
             unsafe { to(slot).write(slots[slot] & keep) };
         }
-        for (group, first) in slots[whole.clone()].as_chunks::<64>().0.iter().zip(whole.step_by(64)) {
-            let bits = bitmap[first / 64];
-            for (index, four) in group.as_chunks::<4>().0.iter().enumerate() {
-                let keep = &KEEP_PLAIN[(bits >> (4 * index) & 15) as usize];
-                let plain: [u32; 4] = std::array::from_fn(|lane| four[lane] & keep[lane]);
-                // SAFETY: as above.
-                unsafe { to(first + 4 * index).cast::<[u32; 4]>().write(plain) };
-            }
-        }
+        tuned(
+            #[inline(always)]
+            || {
+                for (group, first) in slots[whole.clone()].as_chunks::<64>().0.iter().zip(whole.step_by(64)) {
+                    for (index, (eight, bits)) in
+                        group.as_chunks::<8>().0.iter().zip(bitmap[first / 64].to_le_bytes()).enumerate()
+                    {
+                        let keep = &KEEP_PLAIN[usize::from(bits)];
+                        let plain: [u32; 8] = std::array::from_fn(|lane| eight[lane] & keep[lane]);
+                        // SAFETY: as above.
+                        unsafe { to(first + 8 * index).cast::<[u32; 8]>().write(plain) };
+                    }
+                }
+            },
+        );
         // SAFETY: the caller's promise.
         unsafe { self.replace_tags() };
     }

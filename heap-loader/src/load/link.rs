@@ -5,10 +5,14 @@ use std::ops::RangeInclusive;
 use tollgate_backends::host::ObjectRef;
 
 use super::copy::Piece;
-use super::plan::Placements;
+use super::plan::{Numbers, Placements};
 use super::stubs::{Link, SlotKind, Stubs};
 use super::table::{Bits, View};
-use crate::format::{Object, SLOT};
+use crate::cpu::{prefetch, tuned};
+use crate::format::{INTERNED, Object, Objects, SLOT, SLOTS_PER_WORD};
+
+/// How many slots ahead of a loop its memory is fetched: about one piece.
+const AHEAD: usize = 4096;
 
 /// Links a piece with raw stores, and says whether any stored bits were among the `watched`.
 ///
@@ -21,14 +25,27 @@ pub(super) unsafe fn raw(piece: &Piece<'_>, table: &View<'_>, watched: &RangeInc
     if piece.placements.is_congruent {
         let (extent, entries) = (piece.objects.extent(piece.numbers), table.elements::<u32>());
         let (numbers, slots) = (piece.objects.slots.as_ptr(), piece.room.pointer::<u32>(0).wrapping_sub(extent.start));
-        piece.objects.for_each_reference(extent, |slot| {
-            // SAFETY: the slot is within the piece, and its number was verified. Entry zero is null.
-            unsafe {
-                let bits = entries.add(numbers.add(slot).read() as usize).read();
-                bits.write(slots.wrapping_add(slot));
-                note(bits.into());
-            }
-        });
+        tuned(
+            #[inline(always)]
+            || {
+                piece.objects.for_each_lookup(
+                    piece.numbers,
+                    entries,
+                    #[inline(always)]
+                    |slot, number| {
+                        // The copy of the next piece then finds its memory at hand.
+                        prefetch(numbers.wrapping_add(slot + AHEAD));
+                        prefetch(slots.wrapping_add(slot + AHEAD));
+                        // SAFETY: the slot is within the piece, and its number was verified. Entry zero is null.
+                        unsafe {
+                            let bits = <u32 as Bits>::read(entries.add(number as usize));
+                            bits.write(slots.wrapping_add(slot));
+                            note(bits.into());
+                        }
+                    },
+                );
+            },
+        );
     } else {
         for (object, offset) in piece.laid_out() {
             // SAFETY: the object is at that offset, and the caller's promise.
@@ -40,7 +57,7 @@ pub(super) unsafe fn raw(piece: &Piece<'_>, table: &View<'_>, watched: &RangeInc
 
 /// Links the object that is `offset` bytes into `room`, under the contract of [`raw`].
 #[inline(always)]
-pub(super) unsafe fn raw_object(
+unsafe fn raw_object(
     placements: &Placements,
     table: &View<'_>,
     object: &Object<'_>,
@@ -53,7 +70,7 @@ pub(super) unsafe fn raw_object(
         for (index, &target) in targets.iter().enumerate() {
             // SAFETY: the object has a slot for each target, and their numbers were verified.
             unsafe {
-                let bits = entries.add(target as usize).read();
+                let bits = B::read(entries.add(target as usize));
                 bits.write(slots.add(index));
                 note(bits.into());
             }
@@ -70,7 +87,7 @@ pub(super) unsafe fn raw_object(
     }
 }
 
-/// The most references that one call of [`Links::add`] takes, and so about the most between two polls.
+/// When this many references of a kind wait, they are stored.
 pub(super) const LINKS_AT_ONCE: usize = 1024;
 
 /// References that wait for a stub. They are kept by number, so a safepoint does them no harm.
@@ -82,29 +99,67 @@ pub(super) struct Links<'a> {
     pub stored: usize,
 }
 
+type Buffer = [Link; 2 * LINKS_AT_ONCE];
+
 struct List {
-    links: Box<[Link; 2 * LINKS_AT_ONCE]>,
+    links: Box<Buffer>,
     length: usize,
 }
 
-impl List {
-    /// Nulls are dropped without a branch: they come in no pattern.
-    #[inline(always)]
-    fn add(&mut self, holder: u32, targets: &[u32], mut position: u32, step: u32) {
-        let mut length = self.length;
-        for &target in targets {
-            self.links[length % (2 * LINKS_AT_ONCE)] = Link { holder, position, target };
-            length += usize::from(target != 0);
-            position = position.wrapping_add(step);
-        }
-        self.length = length;
+/// Gives the new length. Nulls are dropped without a branch: they come in no pattern.
+#[inline(always)]
+fn append(links: &mut Buffer, mut length: usize, holder: u32, targets: &[u32], mut position: u32, step: u32) -> usize {
+    for &target in targets {
+        links[length % links.len()] = Link { holder, position, target };
+        length += usize::from(target != 0);
+        position = position.wrapping_add(step);
     }
+    length
 }
 
 impl<'a> Links<'a> {
     pub fn new(stubs: &'a Stubs, placements: &'a Placements) -> Self {
         let list = |_| List { links: Box::new([Link::default(); _]), length: 0 };
         Self { stubs, placements, lists: SlotKind::ALL.map(list), stored: 0 }
+    }
+
+    /// As [`add`](Self::add), for each of some objects but the interned strings, which have theirs.
+    #[inline(never)]
+    pub fn add_all(&mut self, objects: &Objects<'_>, numbers: &Numbers, make_room: &mut impl FnMut(&mut Self)) {
+        let (by_type, step, slots) = (&self.placements.by_type[..], self.placements.ref_bytes as u32, objects.slots);
+        let range = numbers.start as usize..numbers.end as usize;
+        let mut each = objects.tags[range.clone()].iter().zip(&objects.offsets[range]).zip(numbers.clone());
+        loop {
+            let List { links, length: stored_length } = &mut self.lists[SlotKind::Field as usize];
+            let (links, mut length) = (&mut **links, *stored_length);
+            // This loop makes no call, so all that it needs stays in registers.
+            let other = each.find(|&((&tag, &word), holder)| {
+                let placement = &by_type[usize::from(tag & !INTERNED)];
+                let Some((first, count)) = placement.simple_fields.filter(|_| length < LINKS_AT_ONCE) else {
+                    return true;
+                };
+                let (first, count) =
+                    (word as usize * SLOTS_PER_WORD + first as usize, if tag & INTERNED == 0 { count } else { 0 });
+                prefetch(slots.as_ptr().wrapping_add(first + AHEAD));
+                length = append(
+                    links,
+                    length,
+                    holder,
+                    &slots[first..first + count as usize],
+                    placement.layout.tail as u32,
+                    step,
+                );
+                false
+            });
+            *stored_length = length;
+            if length >= LINKS_AT_ONCE {
+                make_room(self);
+            }
+            let Some((_, holder)) = other else { return };
+            if let object @ Object { is_interned: false, .. } = objects.get(holder) {
+                self.add(holder, &object, make_room);
+            }
+        }
     }
 
     /// Adds the references of an object, and calls `make_room`, which must [`store`](Self::store), whenever many wait.
@@ -115,7 +170,8 @@ impl<'a> Links<'a> {
         let mut add = |kind: SlotKind, targets: &[u32], first: usize, step: usize| {
             for (index, part) in targets.chunks(LINKS_AT_ONCE).enumerate() {
                 let list = &mut self.lists[kind as usize];
-                list.add(holder, part, (first + index * LINKS_AT_ONCE * step) as u32, step as u32);
+                let position = (first + index * LINKS_AT_ONCE * step) as u32;
+                list.length = append(&mut list.links, list.length, holder, part, position, step as u32);
                 if list.length >= LINKS_AT_ONCE {
                     make_room(self);
                 }

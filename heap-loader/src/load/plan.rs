@@ -2,8 +2,12 @@
 
 use std::ops::Range;
 
+use super::link::LINKS_AT_ONCE;
 use crate::Layout;
 use crate::format::{Form, Objects, SLOT, WORD};
+
+/// How many offsets are skipped at a time in looking for the end of a piece.
+const STRIDE: usize = 32;
 
 /// Objects in a row.
 pub(super) type Numbers = Range<u32>;
@@ -13,6 +17,8 @@ pub(super) type Numbers = Range<u32>;
 pub(super) struct Placement {
     pub layout: Layout,
     element_bytes: usize,
+    /// The first slot of its references in the file and their count, if they are all strong fields and not many.
+    pub simple_fields: Option<(u32, u32)>,
 }
 
 impl Placement {
@@ -35,11 +41,17 @@ pub(super) struct Placements {
 impl Placements {
     /// `forms` is by type number, and `layouts` starts at number 1.
     pub fn new(forms: &[Form], layouts: &[Layout], ref_bytes: usize) -> Self {
-        let unused = Placement { layout: Layout { header: 0, body: 0, tail: 0, size: 0 }, element_bytes: 0 };
+        let unused = Placement {
+            layout: Layout { header: 0, body: 0, tail: 0, size: 0 },
+            element_bytes: 0,
+            simple_fields: None,
+        };
         let mut all = Self { by_type: vec![unused], ref_bytes, is_congruent: ref_bytes == SLOT, growth: 1 };
         for (form, &layout) in forms[1..].iter().zip(layouts) {
             let element_bytes = if form.references_per_element == 0 { form.element_bytes } else { ref_bytes };
-            let placement = Placement { layout, element_bytes };
+            let is_simple = form.references(1) == form.strong_fields && form.fields <= LINKS_AT_ONCE;
+            let simple_fields = is_simple.then_some((form.tail as u32, form.fields as u32));
+            let placement = Placement { layout, element_bytes, simple_fields };
             let (in_file, has_tail) = (form.words(0) * WORD, form.fields + form.element_bytes > 0);
             let tails_agree = !has_tail || layout.tail == form.tail * SLOT;
             all.is_congruent &=
@@ -57,8 +69,12 @@ impl Placements {
         for &Range { mut start, end } in ranges {
             while start < end {
                 let limit = objects.offsets[start as usize] as usize + run_words;
-                let ends = &objects.offsets[start as usize + 1..=(end as usize).min(start as usize + run_words + 1)];
-                let next = start + ends.partition_point(|&end| end as usize <= limit).max(1) as u32;
+                // Each step of a binary search would wait for memory. These loads do not depend on each other.
+                let (ends, fits) =
+                    (&objects.offsets[start as usize + 1..=end as usize], |&end: &u32| end as usize <= limit);
+                let whole = ends.chunks_exact(STRIDE).take_while(|group| fits(&group[STRIDE - 1])).count() * STRIDE;
+                let count = whole + ends[whole..].iter().take_while(|end| fits(end)).count();
+                let next = start + count.max(1) as u32;
                 pieces.push(std::mem::replace(&mut start, next)..next);
             }
         }

@@ -5,8 +5,8 @@
 //! so they lengthen no pause that an array of that size would not.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Release;
-use std::sync::atomic::fence;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use tollgate_backends::ThreadContext;
 use tollgate_backends::host::{HostBarrierSet, ObjectRef, Slot};
@@ -127,6 +127,9 @@ impl View<'_> {
 pub(super) trait Bits: Copy + Into<u64> {
     fn truncate(bits: u64) -> Self;
 
+    /// Reads a slot that another thread may be writing, under the contract of [`write`](Self::write).
+    unsafe fn read(slot: *mut Self) -> Self;
+
     /// Writes a slot that another thread may be reading.
     ///
     /// # Safety
@@ -143,10 +146,15 @@ macro_rules! bits {
             }
 
             #[inline(always)]
-            unsafe fn write(self, slot: *mut Self) {
-                use std::sync::atomic::{Ordering, $atomic};
+            unsafe fn read(slot: *mut Self) -> Self {
                 // SAFETY: the caller's promise.
-                unsafe { $atomic::from_ptr(slot) }.store(self, Ordering::Relaxed);
+                unsafe { $atomic::from_ptr(slot) }.load(Relaxed)
+            }
+
+            #[inline(always)]
+            unsafe fn write(self, slot: *mut Self) {
+                // SAFETY: the caller's promise.
+                unsafe { $atomic::from_ptr(slot) }.store(self, Relaxed);
             }
         }
     )*};

@@ -1,8 +1,9 @@
 //! Verifying a whole file, in safe code, before anything is loaded from it.
 //!
-//! Each stretch of objects is summed and then checked while it is still in the cache.
+//! Each stretch of objects is checked, which hides the wait for memory, and then summed while it is in the cache.
 
 mod objects;
+mod quick;
 mod rules;
 
 use std::ops::Range;
@@ -63,8 +64,8 @@ fn contents(file: &[u8], header: &Header) -> Result<(Catalogue, u32), String> {
                 };
                 let numbers = (1 + part * JOB_OBJECTS) as u32..(1 + count.min((part + 1) * JOB_OBJECTS)) as u32;
                 let slots = objects.slots.get(objects.extent(&numbers)).ok_or("an offset is out of range")?;
-                tally.sum.update(bytemuck::cast_slice(slots));
                 tally.interned += checker.check(numbers)?;
+                tally.sum.update(bytemuck::cast_slice(slots));
             }
             Ok(tally)
         };

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::format::{Catalogue, Form, INTERNED};
+use crate::format::{Catalogue, Form, INTERNED, WORD};
 use crate::{MAX_TYPES, Reference, Shape, Type};
 
 /// How many slots a [`Rule::template`] covers.
@@ -13,18 +13,27 @@ pub(super) const TEMPLATE_SLOTS: usize = 16;
 pub(super) struct Expected(u16);
 
 impl Expected {
-    pub const PLAIN: Self = Self(0);
     const NOT_NULL: u16 = 1 << 15;
     /// In place of a type number: any type, and a type that the archive has no object of.
     const ANY: u16 = MAX_TYPES as u16 + 1;
     const ABSENT: u16 = MAX_TYPES as u16 + 2;
+    /// In place of a tag: a number that is out of range, and a slot that the bitmap leaves out. An object that has
+    /// either as its tag is refused for that.
+    pub const NO_OBJECT: u16 = MAX_TYPES as u16 + 3;
+    pub const NO_REFERENCE: u16 = MAX_TYPES as u16 + 4;
+    pub const PLAIN: Self = Self(Self::NO_REFERENCE);
 
-    /// Whether the slot may refer to an object with this tag, which is zero for null.
+    /// Whether a slot that holds `found` is right. It may say no where any type would do.
     #[inline(always)]
+    pub fn is_plainly_met(self, found: u16) -> bool {
+        const { assert!(Self::NOT_NULL == INTERNED) };
+        ((found ^ self.0) & !INTERNED == 0) | ((found == 0) & (self.0 < Self::NO_REFERENCE))
+    }
+
+    /// Whether a reference may lead to an object with this tag, which is zero for null.
+    #[inline]
     pub fn admits(self, tag: u16) -> bool {
-        let (found, wanted) = (tag & !INTERNED, self.0 & !Self::NOT_NULL);
-        let fits = ((found == wanted) | (wanted == Self::ANY)) & (found != 0);
-        fits | ((found == 0) & (self.0.wrapping_sub(1) < Self::NOT_NULL - 1))
+        self.is_plainly_met(tag) || (self.0 & !Self::NOT_NULL == Self::ANY && tag != 0)
     }
 }
 
@@ -32,6 +41,8 @@ pub(super) struct Rule {
     /// What its first slots may hold, if the object is long enough to have them.
     pub template: [Expected; TEMPLATE_SLOTS],
     pub form: Form,
+    /// The size without elements, and enough more to round the whole up to a word.
+    pub rounded_bytes: usize,
     pub is_string: bool,
     fields: Vec<Expected>,
     element: Expected,
@@ -46,7 +57,7 @@ impl Rule {
     }
 
     /// Writes what each slot of an object may hold, but for an array's padding.
-    #[inline]
+    #[inline(never)]
     pub fn spell_out(&self, slots: &mut [Expected]) {
         let (head, tail) = slots.split_at_mut(self.form.tail);
         head.fill(Expected::PLAIN);
@@ -68,7 +79,8 @@ impl<'a> Rules<'a> {
             return Err("two types have one name".into());
         }
         let (template, element) = ([Expected::PLAIN; TEMPLATE_SLOTS], Expected::PLAIN);
-        let unfit = Rule { template, form: Form::default(), is_string: false, fields: Vec::new(), element };
+        let (form, rounded_bytes) = (Form::default(), usize::MAX / 2);
+        let unfit = Rule { template, form, rounded_bytes, is_string: false, fields: Vec::new(), element };
         let mut rules = Self { by_type: vec![unfit], numbers };
         for ty in types {
             if ty.is_string && !rules.has_text(&ty.shape, types) {
@@ -88,7 +100,14 @@ impl<'a> Rules<'a> {
             Shape::References(element) => (Vec::new(), self.expected(element)),
         };
         let (form, template) = (Form::of(&ty.shape), [Expected::PLAIN; TEMPLATE_SLOTS]);
-        let rule = Rule { template, form, is_string: ty.is_string, fields, element };
+        let rule = Rule {
+            template,
+            form,
+            rounded_bytes: form.fixed_bytes + (WORD - 1),
+            is_string: ty.is_string,
+            fields,
+            element,
+        };
         Rule { template: std::array::from_fn(|slot| rule.slot(slot, form.references(u32::MAX))), ..rule }
     }
 

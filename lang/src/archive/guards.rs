@@ -62,3 +62,43 @@ fn early_users(program: &mut Program, loaded: &FxHashSet<GlobalId>) -> Vec<Funct
     }
     users
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Source, check};
+
+    const PROGRAM: &str = "
+        archived global list: [i64] = new [i64; 1];
+        archived global count: i64 = 1;
+        global early: i64 = outer();
+        fn inner() -> i64 { return len(list); }
+        fn outer() -> i64 { return inner() + scalar(); }
+        fn scalar() -> i64 { return count; }
+        fn main() { list = new [i64; outer()]; }";
+
+    /// The functions with a guard that a run of `main`, or else of the plain initialiser, can reach.
+    fn guarded(load: Load, from_main: bool) -> Vec<String> {
+        let mut program = check(Source::new("p.toll", PROGRAM).unwrap()).unwrap().0;
+        add_guards(&mut program, load);
+        let early = program.globals.values().last().and_then(|global| global.initialiser).unwrap();
+        let (mut pending, mut names) = (vec![if from_main { program.main } else { early }], Vec::new());
+        while let Some(id) = pending.pop() {
+            let function = &mut program.functions[id];
+            mentions(&mut function.body, &mut |mention| match mention {
+                Mention::Function(callee) => pending.push(*callee),
+                Mention::Global(_, PlaceKind::Loading(_)) => names.push(function.name.clone()),
+                Mention::Global(..) => {}
+            });
+        }
+        names
+    }
+
+    #[test]
+    fn only_code_that_can_run_before_loading_ends_is_guarded() {
+        assert!(guarded(Load::Eager, false).is_empty() && guarded(Load::Eager, true).is_empty());
+        assert!(guarded(Load::Streamed, true).is_empty());
+        assert_eq!(guarded(Load::Streamed, false), ["inner"]);
+        assert_eq!(guarded(Load::Lazy, true), ["main", "inner"]);
+    }
+}

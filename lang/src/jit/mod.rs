@@ -57,9 +57,10 @@ impl Jit {
         let module = &mut *owned.0;
         let mut unit = Unit::new(machine, &*isa, &mut ModuleLinker::new(module, ContextSource::PinnedRegister))?;
         let ids = unit.callees().map(|callee| {
-            module
-                .declare_function(unit.name_of(callee), Linkage::Local, &unit.signature_of(callee))
-                .map_err(Error::from)
+            // The copy that runs while an archive loads has the name of its original.
+            let name = unit.name_of(callee);
+            let name = if module.get_name(name).is_some() { &format!("{name}.early") } else { name };
+            module.declare_function(name, Linkage::Local, &unit.signature_of(callee)).map_err(Error::from)
         });
         unit.first_id = ids.collect::<Result<Vec<_>, _>>()?[0].as_u32();
 

@@ -152,7 +152,8 @@ impl Machine {
         }
     }
 
-    /// Comes before any of the program's code. Says why the archive is not used, or else makes its roots pending.
+    /// Comes before any of the program's code. Says why the archive is not used, or else makes its roots pending
+    /// and ends the raw phase.
     pub(super) fn adopt_archive(&self, mutator: &mut Mutator) -> Result<(), TrapKind> {
         let Some(loading) = &self.loading else { return Ok(()) };
         if let Some(Err(refusal)) = loading.verdict.get() {
@@ -166,9 +167,10 @@ impl Machine {
                 self.load_global(mutator, global)?;
             }
         }
-        if loading.load == Load::Lazy || self.initialisers().next().is_some() {
-            loader.enable_collections(mutator);
+        if loading.load == Load::Streamed && self.initialisers().next().is_none() {
+            return self.finish_loading(mutator);
         }
+        loader.enable_collections(mutator);
         Ok(())
     }
 

@@ -143,8 +143,9 @@ impl Machine {
     fn initialise(&self, mutator: &mut Mutator) -> bool {
         let program = self.program();
         let mut steps = || {
-            self.layout.intern_literals(program, mutator)?;
+            // The raw phase ends first, since it is quickest where its strings are the first with their bytes.
             self.adopt_archive(mutator)?;
+            self.layout.intern_literals(program, mutator)?;
             for initialiser in self.initialisers().take_while(|_| !self.has_ended()) {
                 self.engine().call(self, mutator, initialiser, Vec::new());
             }

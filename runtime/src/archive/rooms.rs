@@ -12,7 +12,7 @@ use crate::{ArrayType, Heap, Mutator, TypeId};
 
 /// A room of several objects is no larger than this. Any collector puts that much into a thread's buffer.
 pub(super) const RUN_BYTES: usize = REGION_BYTES / 4;
-/// A smaller room than this is not worth a region that the next pause may leave almost empty.
+/// Once pauses have begun, a smaller room than this is not worth a region that the next may leave almost empty.
 const LEAST_FOR_A_REGION: usize = REGION_BYTES / 32;
 
 /// What is left of the last region, and how many pauses there had been when it was taken. The next pause ends it.
@@ -26,7 +26,7 @@ fn filler(bytes: usize) -> Option<Header> {
 
 impl Rooms {
     /// Not a safepoint. The caller is running.
-    fn lasting(&self, heap: &Heap, bytes: usize, may_take_region: bool) -> Option<Grant> {
+    fn lasting(&self, heap: &Heap, bytes: usize) -> Option<Grant> {
         if bytes > REGION_BYTES {
             return filler(bytes).and_then(|_| heap.collector.allocate_lasting(bytes));
         }
@@ -37,6 +37,7 @@ impl Rooms {
         let Range { start, end } = if rest.len() >= bytes {
             rest.clone()
         } else {
+            let may_take_region = pauses == 0 || bytes >= LEAST_FOR_A_REGION;
             let start = may_take_region.then(|| heap.collector.allocate_lasting(REGION_BYTES))??.object.address();
             start..start + REGION_BYTES
         };
@@ -49,7 +50,7 @@ impl Rooms {
 
     /// Rooms of all these sizes, or none. Not a safepoint.
     pub fn reserve(&self, mutator: &Mutator, sizes: &[usize]) -> Option<Vec<ObjectRef>> {
-        let rooms = sizes.iter().map_while(|&bytes| self.lasting(mutator.heap(), bytes, true));
+        let rooms = sizes.iter().map_while(|&bytes| self.lasting(mutator.heap(), bytes));
         let rooms: Vec<_> = rooms.map(|grant| grant.object).collect();
         if rooms.len() == sizes.len() {
             return Some(rooms);
@@ -63,7 +64,7 @@ impl Rooms {
 
     /// A zeroed room, but for its first word. It may be a safepoint.
     pub fn allocate(&self, mutator: &mut Mutator, bytes: usize) -> Option<ObjectRef> {
-        match self.lasting(mutator.heap(), bytes, bytes >= LEAST_FOR_A_REGION) {
+        match self.lasting(mutator.heap(), bytes) {
             Some(Grant { object, zeroed: true }) => Some(object),
             Some(Grant { object, zeroed: false }) => Some(mutator.zero(object, bytes)),
             // SAFETY: the header is that of an array of this size.

@@ -12,11 +12,10 @@ use std::ops::Range;
 
 use tollgate_backends::card::CARD_SHIFT;
 
-use super::{Mapping, REGION_BYTES};
+use super::{HUGE_PAGE, Mapping, REGION_BYTES};
 use crate::collector::Pointers;
 use crate::{Encoding, HeapConfig};
 
-const HUGE_PAGE: usize = 2 << 20;
 /// The distance between the addresses that are tried, and the first of them.
 const STEP: usize = 64 << 20;
 const UNSHIFTED_REACH: usize = 1 << 32;

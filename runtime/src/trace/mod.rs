@@ -20,6 +20,18 @@ pub(crate) fn prefetch(address: usize) {
     }
 }
 
+/// As [`prefetch`], for a line that is about to be written and that another core may have.
+#[inline(always)]
+pub(crate) fn prefetch_for_write(address: usize) {
+    // SAFETY: as in `prefetch`.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}
+
 /// Runs `action`, compiled for the processor's bit-counting instructions. Only what is inlined into it gains.
 #[inline(always)]
 pub(crate) fn with_bit_instructions<R>(action: impl FnOnce() -> R) -> R {
