@@ -9,7 +9,7 @@ use cranelift_frontend::FunctionBuilder;
 use target_lexicon::Architecture;
 
 use crate::checker::{self, Claims};
-use crate::emit::Session;
+use crate::emit::Compilation;
 use crate::{Address, Body, Compiled, ContextSource, Environment, Error, Kit, passes};
 
 /// Finds the functions that may be inlined, by the names that calls use.
@@ -90,7 +90,7 @@ impl Compiler {
     pub fn compile_body(&self, context: &mut Context, mut body: Body, callees: Callees<'_>) -> Result<Compiled, Error> {
         let environment = &self.environment;
         let total_store_order = self.has_total_store_order();
-        let session = &mut Session { environment, total_store_order, states: Default::default() };
+        let compilation = &mut Compilation { environment, total_store_order, states: Default::default() };
         context.clear();
 
         if self.optimises() {
@@ -108,13 +108,13 @@ impl Compiler {
         }
         passes::origins::fill_gaps(&mut body);
 
-        passes::bulk::run(&mut body, session);
-        passes::lay_down::run(&mut body, session);
+        passes::bulk::run(&mut body, compilation);
+        passes::lay_down::run(&mut body, compilation);
         passes::elision::run(&mut body, environment);
         if self.optimises() {
-            passes::loop_barriers::run(&mut body, session);
+            passes::loop_barriers::run(&mut body, compilation);
         }
-        passes::expand::run(&mut body, session);
+        passes::expand::run(&mut body, compilation);
         passes::widen::run(&mut body);
         passes::safepoints::run(&mut body, environment.stack_maps);
         passes::origins::mark_slow_paths(&mut body);

@@ -15,6 +15,7 @@ pub mod checker;
 mod compiled;
 mod compiler;
 mod decorators;
+mod edges;
 mod emit;
 mod environment;
 mod error;

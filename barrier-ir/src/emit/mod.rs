@@ -21,7 +21,7 @@ use crate::node::{BarrierNode, Node};
 use crate::{Barrier, Body, Environment, OriginId, Role, Slot};
 
 /// What lasts from one [`Emitter`] to the next within a function.
-pub(crate) struct Session<'a> {
+pub(crate) struct Compilation<'a> {
     pub environment: &'a Environment,
     /// Whether the target keeps stores in order, and loads in order, by itself.
     pub total_store_order: bool,
@@ -41,8 +41,8 @@ pub struct Emitter<'a> {
 }
 
 impl<'a> Emitter<'a> {
-    pub(crate) fn new(body: &'a mut Body, session: &'a mut Session<'_>, anchor: Inst) -> Self {
-        let Session { environment, total_store_order, states } = session;
+    pub(crate) fn new(body: &'a mut Body, compilation: &'a mut Compilation<'_>, anchor: Inst) -> Self {
+        let Compilation { environment, total_store_order, states } = compilation;
         Self { origin: body.origin(anchor), body, environment, total_store_order: *total_store_order, states, anchor }
     }
 

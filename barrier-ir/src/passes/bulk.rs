@@ -6,14 +6,14 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value, types};
 use smallvec::smallvec;
 
-use crate::emit::Session;
+use crate::emit::Compilation;
 use crate::node::{AccessNode, Node, Operation};
 use crate::place::Shape;
 use crate::{Body, Emitter, Likelihood, Poll, Slot, Values};
 
 const CHUNK_BYTES: i64 = 64 << 10;
 
-pub(crate) fn run(body: &mut Body, session: &mut Session<'_>) {
+pub(crate) fn run(body: &mut Body, compilation: &mut Compilation<'_>) {
     for inst in body.insts().into_iter().rev() {
         let Some(Node::Access(node)) = body.node(inst) else { continue };
         let (from, value) = match node.operation {
@@ -24,7 +24,7 @@ pub(crate) fn run(body: &mut Body, session: &mut Session<'_>) {
         let operands = body.func.dfg.inst_args(inst).to_vec();
         let range = Range { node, to: body.slot(inst, 0, node.shape), from, value };
         let count = body.operand(inst, 2);
-        let emit = &mut Emitter::new(body, session, inst);
+        let emit = &mut Emitter::new(body, compilation, inst);
         let shift = emit.environment().slot_bytes(node.kind, node.shape.location).ilog2();
         // One comparison sends both an empty range and a long one the slow way.
         let last = emit.ins().iadd_imm_s(count, -1);

@@ -4,17 +4,17 @@ use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, Opcode, Value};
 use smallvec::SmallVec;
 
 use super::lay_down::expand_node;
-use crate::emit::Session;
+use crate::emit::Compilation;
 use crate::node::Node;
 use crate::{Body, Emitter, Fate, Role};
 
-pub(crate) fn run(body: &mut Body, session: &mut Session<'_>) {
-    let set = &*session.environment.barriers;
+pub(crate) fn run(body: &mut Body, compilation: &mut Compilation<'_>) {
+    let set = &*compilation.environment.barriers;
     for inst in body.insts().into_iter().rev() {
         match (body.node(inst), body.barrier(inst)) {
             (_, Some(barrier)) => {
                 body.record(inst, barrier.kind.name, Fate::Emitted);
-                expand_node(body, session, inst, |emit| {
+                expand_node(body, compilation, inst, |emit| {
                     emit.set_role(Role::Barrier(barrier.kind.name));
                     set.expand_barrier(emit, &barrier)
                 });
@@ -25,10 +25,10 @@ pub(crate) fn run(body: &mut Body, session: &mut Session<'_>) {
                 let allocated = matches!(node, Node::Allocate).then(|| body.func.dfg.first_result(inst));
                 let operands: SmallVec<[Value; 3]> =
                     body.func.dfg.inst_args(inst).iter().map(|&value| body.resolve(value)).collect();
-                expand_node(body, session, inst, |emit| emit_node(emit, node, &operands));
+                expand_node(body, compilation, inst, |emit| emit_node(emit, node, &operands));
                 body.marks.allocations.extend(allocated.map(|object| body.func.dfg.resolve_aliases(object)));
             }
-            (None, _) => redirect_trap(body, session, inst),
+            (None, _) => redirect_trap(body, compilation, inst),
         }
     }
 }
@@ -60,13 +60,13 @@ fn emit_node(emit: &mut Emitter<'_>, node: Node, operands: &[Value]) -> Option<V
     None
 }
 
-fn redirect_trap(body: &mut Body, session: &mut Session<'_>, inst: Inst) {
+fn redirect_trap(body: &mut Body, compilation: &mut Compilation<'_>, inst: Inst) {
     let (code, condition) = match body.func.dfg.insts[inst] {
         InstructionData::Trap { code, .. } => (code, None),
         InstructionData::CondTrap { opcode, arg, code } => (code, Some((arg, opcode == Opcode::Trapnz))),
         _ => return,
     };
-    let Some(stub) = session.environment.runtime.trap_stub(code) else { return };
+    let Some(stub) = compilation.environment.runtime.trap_stub(code) else { return };
     let mut trap = inst;
     if let Some((condition, traps_if)) = condition {
         let (block, passed) = (body.block_of(inst), body.func.dfg.make_block());
@@ -82,7 +82,7 @@ fn redirect_trap(body: &mut Body, session: &mut Session<'_>, inst: Inst) {
         let [then, otherwise] = if traps_if { [failed, passed] } else { [passed, failed] };
         body.func.replace(inst).brif(condition, then, &[], otherwise, &[]);
     }
-    let emit = &mut Emitter::new(body, session, trap);
+    let emit = &mut Emitter::new(body, compilation, trap);
     emit.set_role(Role::Trap(code));
     emit.call_leaf_stub(stub);
 }

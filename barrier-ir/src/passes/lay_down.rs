@@ -3,12 +3,12 @@
 use cranelift_codegen::ir::{Inst, InstBuilder, MemFlagsData, Value};
 
 use crate::barrier_set::Raw;
-use crate::emit::Session;
+use crate::emit::Compilation;
 use crate::node::{Node, Operation};
 use crate::{Access, BarrierSet, Body, Emitter, RangeAccess, Treatment};
 
-pub(crate) fn run(body: &mut Body, session: &mut Session<'_>) {
-    let set = &*session.environment.barriers;
+pub(crate) fn run(body: &mut Body, compilation: &mut Compilation<'_>) {
+    let set = &*compilation.environment.barriers;
     // Backwards, so that splitting a block moves only what lies before the previous split.
     for inst in body.insts().into_iter().rev() {
         let operands = body.func.dfg.inst_args(inst);
@@ -23,9 +23,9 @@ pub(crate) fn run(body: &mut Body, session: &mut Session<'_>) {
             let is_raw = access.decorators.treatment == Treatment::Raw
                 || (access.operation.is_range() && !set.range_needs_barriers(&access));
             let set = if is_raw { &Raw } else { set };
-            expand_node(body, session, inst, |emit| emit_access(set, emit, &access, source, &operands[2..]));
+            expand_node(body, compilation, inst, |emit| emit_access(set, emit, &access, source, &operands[2..]));
         } else if let Some(Node::RefEq(kind)) = body.node(inst) {
-            expand_node(body, session, inst, |emit| Some(set.ref_eq(emit, kind, operands[0], operands[1])));
+            expand_node(body, compilation, inst, |emit| Some(set.ref_eq(emit, kind, operands[0], operands[1])));
         }
     }
 }
@@ -33,12 +33,12 @@ pub(crate) fn run(body: &mut Body, session: &mut Session<'_>) {
 /// Replaces the node `inst` by what `build` emits.
 pub(super) fn expand_node(
     body: &mut Body,
-    session: &mut Session<'_>,
+    compilation: &mut Compilation<'_>,
     inst: Inst,
     build: impl FnOnce(&mut Emitter<'_>) -> Option<Value>,
 ) {
     let first_new = body.func.dfg.num_values();
-    let mut value = build(&mut Emitter::new(body, session, inst));
+    let mut value = build(&mut Emitter::new(body, compilation, inst));
     let kind = body.func.dfg.inst_results(inst).first().and_then(|&result| body.marks.sources[result]);
     // An older value may be in use as something else. A bitcast gives it a second name, and no code.
     if let Some(old) = value.filter(|&value| (value.as_u32() as usize) < first_new && kind.is_some()) {

@@ -5,14 +5,14 @@ use cranelift_codegen::loop_analysis::Loop;
 
 use super::loop_copy::{Copier, insts_if_small};
 use crate::analysis::loops::Loops;
-use crate::emit::Session;
+use crate::emit::Compilation;
 use crate::node::Node;
 use crate::{Body, Emitter, Fate, Likelihood, LoopMotion, Reason, Role};
 
 const LARGEST_LOOP: usize = 256;
 
-pub(crate) fn run(body: &mut Body, session: &mut Session<'_>) {
-    let set = &*session.environment.barriers;
+pub(crate) fn run(body: &mut Body, compilation: &mut Compilation<'_>) {
+    let set = &*compilation.environment.barriers;
     let motion =
         |body: &Body, inst: Inst| body.barrier(inst).map_or(LoopMotion::Stay, |barrier| set.loop_motion(&barrier));
     if body.insts().into_iter().all(|inst| motion(body, inst) == LoopMotion::Stay) {
@@ -40,7 +40,7 @@ pub(crate) fn run(body: &mut Body, session: &mut Session<'_>) {
         let enter = loops.preheader(lp).inst;
         let (name, origin) = (body.barrier(first).map(|barrier| barrier.kind.name), body.origin(first));
         body.set_origin(enter, origin);
-        let emit = &mut Emitter::new(body, session, enter);
+        let emit = &mut Emitter::new(body, compilation, enter);
         emit.set_role(name.map_or(Role::Program, Role::Barrier));
         let is_active = set.barriers_active(emit);
         let arguments = body.arguments(body.edges(enter)[0]);
@@ -62,7 +62,7 @@ pub(crate) fn run(body: &mut Body, session: &mut Session<'_>) {
     for inst in hoisted {
         // The loop might not have run, so the holder may be null here.
         let barrier = body.barrier(inst).expect("only barriers are hoisted");
-        let emit = &mut Emitter::new(body, session, inst);
+        let emit = &mut Emitter::new(body, compilation, inst);
         emit.when(barrier.access.slot.base, Likelihood::Even, |emit| emit.lay_down(barrier));
         body.replace(inst, None);
     }
