@@ -18,6 +18,9 @@ use crate::limits::with_tree_stack;
 use crate::source::harmless;
 use crate::tree::GlobalId;
 
+/// Where cores are short, this leaves the compiler a tenth of each.
+const COMPILER_NICENESS: i32 = 10;
+
 /// A machine's archive.
 pub(super) struct Loading {
     path: PathBuf,
@@ -133,6 +136,17 @@ impl Machine {
             Some(Load::Eager | Load::Lazy) => self.open_and_load(|| ()),
         }
         Ok(move || verdict.recv().is_err() && self.loader().is_some())
+    }
+
+    /// Lowers the priority of the calling thread, and of those that it starts, if an archive is about to stream. Threads
+    /// that share a pass wait for each other, and what is loaded before the program's code starts takes the raw path.
+    pub(super) fn give_way_to_loader(&self) {
+        let is_streaming =
+            |loading: &Loading| loading.load == Load::Streamed && !matches!(loading.verdict.get(), Some(Err(_)));
+        if self.loading.as_ref().is_some_and(is_streaming) {
+            // On Linux this is one thread's alone. A failure only costs time.
+            let _ = rustix::process::nice(COMPILER_NICENESS);
+        }
     }
 
     fn open_and_load(&self, on_verdict: impl FnOnce()) {

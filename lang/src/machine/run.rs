@@ -126,7 +126,11 @@ impl Machine {
 
     fn compile(&self, engine: &EngineKind, time: &mut Duration) -> Result<Box<dyn Engine>, RunError> {
         let start = Instant::now();
-        let compiled = with_tree_stack(|| (engine.compile)(self)).map_err(RunError::NoThread)??;
+        let compiled = with_tree_stack(|| {
+            self.give_way_to_loader();
+            (engine.compile)(self)
+        })
+        .map_err(RunError::NoThread)??;
         *time += start.elapsed();
         Ok(compiled)
     }
