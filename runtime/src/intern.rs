@@ -187,11 +187,9 @@ impl Entries {
             let word = unsafe { thread.barriers().load_at(&thread.context, Slot::root(&entry.string), phantom) };
             word.object().map(|object| Ref::new(thread, object))
         };
-        let is_equal = |entry: &Entry| {
-            let same_bytes = || load(entry).is_some_and(|old| old.string_bytes() == string.string_bytes());
-            entry.key == key && (key.is_exact() || same_bytes())
-        };
-        self.all.find(key.hash(), is_equal).and_then(load)
+        // Until a concurrent sweep removes it, a dead string's entry reads as null, and its successor may lie behind it.
+        let mut candidates = self.all.iter_hash(key.hash()).filter(|entry| entry.key == key).filter_map(load);
+        candidates.find(|old| key.is_exact() || old.string_bytes() == string.string_bytes())
     }
 
     #[inline(always)]

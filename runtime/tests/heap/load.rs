@@ -101,3 +101,27 @@ fn looking_at_a_weak_field_keeps_nothing_alive_and_tells_no_lie() {
         });
     }
 }
+
+/// A dead string stays in the table from the end of the trace until the sweep comes to it.
+#[test]
+fn a_string_that_is_interned_while_its_dead_twin_is_swept_stays_canonical() {
+    for digits in [5, 20] {
+        let heap = Heap::new(&HeapConfig { verify: false, ..config("load", 64 * MB, ENCODINGS[0]) }).unwrap();
+        let texts: Vec<String> = (0..50_000).map(|number| format!("{number:0digits$}")).collect();
+        let done = AtomicBool::new(false);
+        thread::scope(|scope| {
+            let mut mutator = heap.attach();
+            texts.iter().for_each(|text| _ = mutator.new_string(text.as_bytes()).unwrap().intern());
+            scope.spawn(|| {
+                (0..10).for_each(|_| heap.attach().collect());
+                done.store(true, SeqCst);
+            });
+            for text in texts.iter().cycle().take_while(|_| !done.load(SeqCst)) {
+                for _ in 0..2 {
+                    mutator.new_string(text.as_bytes()).unwrap().intern().root();
+                }
+                assert!(mutator.pop() == mutator.pop(), "{text} has two canonical strings");
+            }
+        });
+    }
+}
