@@ -64,6 +64,7 @@ impl<R: SharedRefs> LoadCollector<R> {
         let mut stats = tables.shared().stats.lock();
         stats.collections += 1;
         stats.full_collections += 1;
+        stats.fallbacks += 1;
         stats.objects_moved += compaction.objects_moved;
         claim.ok_or(OutOfMemory)
     }

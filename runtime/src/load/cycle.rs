@@ -101,6 +101,7 @@ impl<R: SharedRefs> Core<R> {
         }
         let mut stats = shared.stats.lock();
         stats.collections += 1;
+        stats.concurrent_cycles += u64::from(scope == Scope::Whole);
         stats.objects_moved += outcome.progress.objects_moved;
         stats.stall += self.tracer.reset_waited();
         drop(stats);

@@ -125,3 +125,14 @@ fn a_string_that_is_interned_while_its_dead_twin_is_swept_stays_canonical() {
         });
     }
 }
+
+/// Each of these arrays takes a region of its own, until a compaction packs them.
+#[test]
+fn whole_cycles_and_compactions_are_counted_apart() {
+    let heap = Heap::new(&config("load", 4 * MB, ENCODINGS[0])).unwrap();
+    let (bytes, mut mutator) = (heap.define_array(U8).unwrap(), heap.attach());
+    mutator.collect();
+    assert_eq!((heap.stats().concurrent_cycles, heap.stats().fallbacks), (1, 0));
+    (0..80).for_each(|_| _ = mutator.new_array(bytes, 33 << 10).unwrap().root());
+    assert_eq!((heap.stats().full_collections, heap.stats().fallbacks), (1, 1));
+}
