@@ -31,7 +31,7 @@ impl<R: SharedRefs> LoadCollector<R> {
             if pool.pacing.is_full(bytes) {
                 return Err(OutOfMemory);
             }
-            if let Some(claim) = pool.can_spare(bytes).then(|| pool.claim(&self.core.tables, bytes)).flatten() {
+            if let Some(claim) = pool.claim_spare(&self.core.tables, bytes) {
                 return Ok(claim);
             }
         }

@@ -36,9 +36,16 @@ impl<R: Refs> Refs for Recolouring<R> {
 impl<R: SharedRefs> LoadCollector<R> {
     pub(super) fn compact_and_claim(&self, _mutator: &mut Mutator, bytes: usize) -> Result<Claim, OutOfMemory> {
         let (core, tables) = (&*self.core, &self.core.tables);
-        // SAFETY: the mutator is borrowed mutably, so it is running and holds no `Ref`.
-        let world = std::iter::repeat_with(|| unsafe { tables.shared().try_stop_world() }).find_map(|world| world);
-        let world = world.expect("it is tried until it succeeds");
+        let world = loop {
+            // SAFETY: the mutator is borrowed mutably, so it is running and holds no `Ref`.
+            if let Some(world) = unsafe { tables.shared().try_stop_world() } {
+                break world;
+            }
+            // Threads run short together, and the first one's compaction makes room for the others.
+            if let Some(claim) = core.pool.lock().claim_spare(tables, bytes) {
+                return Ok(claim);
+            }
+        };
         // Another thread may have started a cycle, which needs none of them to end.
         core.cycle_ended.wait_while(&mut core.pool.lock(), |_| core.is_cycling.load(Relaxed));
         self.verify_heap(&world, "before a compaction");

@@ -122,6 +122,11 @@ impl Pool {
         Some(claim)
     }
 
+    /// The same, if the collector can spare them.
+    pub fn claim_spare(&mut self, tables: &Tables, bytes: usize) -> Option<Claim> {
+        self.can_spare(bytes).then(|| self.claim(tables, bytes))?
+    }
+
     /// Claims old regions for an archive's objects.
     pub fn claim_lasting(&mut self, tables: &Tables, bytes: usize) -> Option<Grant> {
         let grant = self.regions.take_lasting(&tables.space, bytes)?;
