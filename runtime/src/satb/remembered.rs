@@ -14,7 +14,7 @@ use tollgate_backends::host::ObjectRef;
 
 use crate::generational::{Found, Space, scan_cards, take_dirty_cards};
 use crate::memory::{BLOCK_BYTES, BlockTable, REGION_BYTES, REGION_SHIFT, Table};
-use crate::object::object_at;
+use crate::object::{Class, object_at};
 use crate::threads::World;
 use crate::trace::{Refs, prefetch, slots, with_bit_instructions, with_refs};
 
@@ -197,7 +197,8 @@ impl Remembered {
         self.progress.at(region).store(SCANNED, Relaxed);
     }
 
-    /// Scans those of an object's slots, of either strength, that lie `within` a range.
+    /// Scans those of an object's slots, of either strength, that lie `within` a range, and all of a struct that starts
+    /// there. A store to that dirties only its first card, which no pause notes until that card's region is scanned.
     #[inline(always)]
     unsafe fn scan_object<R: Refs>(&self, refs: R, space: &Space, object: ObjectRef, within: Range<usize>) {
         // SAFETY: the caller gives an object.
@@ -205,7 +206,8 @@ impl Remembered {
             let (header, shape) = space.shared.types.describe(object);
             let strong = slots(object, shape.strong(header, R::BYTES));
             let end = strong.end + shape.weak(R::BYTES).len();
-            self.scan_slots(refs, strong.start.max(within.start)..end.min(within.end));
+            let is_whole = shape.class == Class::Struct && object.address() >= within.start;
+            self.scan_slots(refs, strong.start.max(within.start)..if is_whole { end } else { end.min(within.end) });
         }
     }
 
@@ -233,5 +235,45 @@ impl Remembered {
         let old = card.load(Relaxed);
         card.store(old | bits, Relaxed);
         old
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::generational::Use;
+    use crate::{Decorators, FieldKind, Heap, HeapConfig};
+
+    /// The card of a struct's field is its header's, and the worker may stop between that region and the field's.
+    #[test]
+    fn a_store_to_a_struct_that_is_half_scanned_is_remembered() {
+        let heap = Heap::new(&HeapConfig { collector: "satb".into(), ..HeapConfig::default() }).unwrap();
+        let fields = REGION_BYTES / heap.encoding().ref_bytes() + 1;
+        let (wide, mut mutator) = (heap.define_struct(&vec![FieldKind::Ref; fields]).unwrap(), heap.attach());
+        let target = mutator.new_string(b"in a group").unwrap().root();
+        let holder = mutator.new_struct(&wide).unwrap().root();
+        let [target_at, holder_at] = [target, holder].map(|local| mutator.get(local).unwrap().object().address());
+        let group = target_at - target_at % REGION_BYTES;
+        let (last, used) = (wide.field(fields - 1), group..holder_at + 2 * REGION_BYTES);
+
+        // These tables share only their cards with the heap's own.
+        let space = Space::new(Arc::clone(&heap.shared)).unwrap();
+        space.set_use(used.clone(), Use::Promoted);
+        space.set_overhangs(holder_at..holder_at + wide.size());
+        let mut remembered = Remembered::new(&space).unwrap();
+        remembered.begin(&space, used.clone(), vec![Group { regions: vec![group], live: 0 }]);
+        assert!(!remembered.advance(&space, REGION_BYTES));
+        mutator.get(holder).unwrap().field(last).store_ref(mutator.get(target), Decorators::PLAIN);
+        drop(mutator);
+
+        let world = heap.shared.stop_world();
+        remembered.before_collection(&world, &space, None);
+        // SAFETY: the world is stopped.
+        unsafe { space.cards.clear(used) };
+        assert!(remembered.advance(&space, usize::MAX));
+        remembered.take_group(&world, &space);
+        assert_eq!(space.cards.at(holder_at + last.offset()).load(Relaxed), tollgate_backends::card::DIRTY);
     }
 }
