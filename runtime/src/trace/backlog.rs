@@ -4,7 +4,8 @@
 
 use std::io;
 use std::ops::Range;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::fence;
 
 use tollgate_backends::host::ObjectRef;
 
@@ -89,6 +90,8 @@ impl Backlog {
             let object = self.objects.pop()?;
             // SAFETY: the caller's promise.
             let (header, shape) = unsafe { types.describe(object) };
+            // A large object may have been zeroed, and been given its type, since it was put off.
+            fence(Acquire);
             self.slots = slots(object, shape.strong(header, R::BYTES));
         }
         let chunk = self.slots.start..self.slots.end.min(self.slots.start + CHUNK_BYTES);
