@@ -76,7 +76,8 @@ pub struct Stats {
 /// Loads one archive into one heap. Threads share it by reference, or by cloning it.
 ///
 /// Every method that takes a thread mutably may be a safepoint, and every wait in it lets collections go on. Once no
-/// root is unloaded, the loader gives back its table and unmaps the file.
+/// root is unloaded, the loader gives back its table and unmaps the file. A request that comes meanwhile waits for the
+/// table to go, so that a collection after it finds alive only the roots that have not been cleared.
 pub struct Loader<H: Heap>(Arc<Shared<H>>);
 
 struct Shared<H: Heap> {
@@ -121,6 +122,11 @@ impl<H: Heap> Loader<H> {
         let shared = &*self.0;
         loop {
             let zones = shared.zones.lock();
+            if zones.is_cleaning_up() {
+                drop(zones);
+                shared.wait_for(thread, |zones| zones.is_table_freed.then_some(()));
+                continue;
+            }
             match zones.root(root) {
                 (RootState::Unloaded, _) => drop(zones),
                 (RootState::Cleared, _) => return Ok(None),
@@ -178,6 +184,8 @@ impl<H: Heap> Shared<H> {
         self.changed.notify_all();
         if let Some(work) = leftovers {
             work.table.free(thread);
+            self.zones.lock().is_table_freed = true;
+            self.changed.notify_all();
         }
     }
 

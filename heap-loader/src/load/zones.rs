@@ -62,6 +62,8 @@ pub(super) struct Zones<H: Heap> {
     roots: Vec<(RootState, Option<u64>)>,
     unloaded: usize,
     failure: Option<LoadError>,
+    /// Until then the table keeps every object alive.
+    pub is_table_freed: bool,
     pub stats: Stats,
 }
 
@@ -85,6 +87,7 @@ impl<H: Heap> Zones<H> {
             unloaded: roots.iter().filter(|root| root.0 == RootState::Unloaded).count(),
             roots,
             failure: None,
+            is_table_freed: false,
             stats: Stats::default(),
         }
     }
@@ -95,6 +98,11 @@ impl<H: Heap> Zones<H> {
 
     pub fn set_root(&mut self, root: usize, state: RootState) {
         self.unloaded -= usize::from(std::mem::replace(&mut self.roots[root].0, state) == RootState::Unloaded);
+    }
+
+    /// Whether no root is unloaded, and yet the loader still keeps objects alive that the program may have let go.
+    pub fn is_cleaning_up(&self) -> bool {
+        self.unloaded == 0 && !self.is_table_freed
     }
 
     fn is_idle(&self) -> bool {
@@ -122,7 +130,7 @@ impl<H: Heap> Zones<H> {
     }
 
     pub fn claim_batch(&mut self) -> Attempt<H> {
-        if !self.is_idle() || self.queued_tracers > 0 || self.is_ending_raw_phase {
+        if !self.is_idle() || self.queued_tracers > 0 || self.is_ending_raw_phase || self.is_cleaning_up() {
             return None;
         }
         let Some(work) = self.work.clone() else { return Some(self.failure.clone().map_or(Ok(None), Err)) };

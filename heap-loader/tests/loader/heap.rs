@@ -89,7 +89,7 @@ impl TestHeap {
         Arc::new(Self { setup, memory, barriers: HostNoBarriers(encoding), layouts, world, state, stores })
     }
 
-    /// Makes the next thread that asks for a room meet the caller at the barrier twice.
+    /// Makes the next thread that asks for a room, or gives back a table, meet the caller at the barrier twice.
     pub fn stop_at_next_room(&self) -> Arc<Barrier> {
         Arc::clone(self.state.lock().stop.insert(Arc::new(Barrier::new(2))))
     }
@@ -272,6 +272,10 @@ unsafe impl Heap for TestHeap {
 
     fn locate(&self, _thread: &Thread, table: &Self::Table) -> ObjectRef {
         *table.lock()
+    }
+
+    fn free_table(&self, thread: &mut Thread, _table: Self::Table) {
+        self.blocking(thread, || self.stop_if_asked());
     }
 
     fn allocate(&self, thread: &mut Thread, bytes: usize) -> Option<ObjectRef> {

@@ -153,6 +153,29 @@ fn clearing_the_last_unloaded_root_gives_the_table_back() {
 }
 
 #[test]
+fn no_request_ends_while_another_thread_is_giving_the_table_back() {
+    let graph = graph();
+    let (heap, loader) = start(&graph, Setup::CAREFUL, SINGLY);
+    graph.assert_loaded(&heap, &loader, &mut heap.attach(), &ALL[..4]);
+    let stop = heap.stop_at_next_room();
+    let tables_seen = thread::scope(|scope| {
+        scope.spawn(|| loader.clear_root(&mut heap.attach(), 4));
+        stop.wait();
+        let requests = [
+            scope.spawn(|| loader.finish(&mut heap.attach()).map(|()| heap.live_tables())),
+            scope.spawn(|| loader.root(&mut heap.attach(), 0).map(|_| heap.live_tables())),
+        ];
+        for _ in 0..200 {
+            heap.collect();
+            thread::yield_now();
+        }
+        stop.wait();
+        requests.map(|request| request.join().unwrap())
+    });
+    assert_eq!(tables_seen, [Ok(1), Ok(1)]);
+}
+
+#[test]
 fn a_full_heap_fails_every_later_request_and_keeps_the_ready_roots() {
     let graph = graph();
     let (heap, loader) = start(&graph, Setup { half_bytes: 70 * NODE, ..Setup::CAREFUL }, SINGLY);
