@@ -141,6 +141,22 @@ fn an_archive_that_cannot_be_used_is_explained_in_one_line() {
 }
 
 #[test]
+fn the_way_that_the_source_was_saved_does_not_make_an_archive_stale() {
+    let folder = Folder::dumped(SAMPLE);
+    let expected = folder.output("run p.toll");
+    let windows = format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n"));
+    for source in [windows, SAMPLE.replace('\n', " \t\n"), SAMPLE.trim_end().into(), format!("{SAMPLE}\n\n")] {
+        folder.write("p.toll", source);
+        assert_eq!(folder.output("run p.toll --archive p.heap"), expected);
+    }
+    // A line end closes a comment, so joining two lines can change the program.
+    let folder = Folder::dumped("archived global n: i64 = 1 //\n+ 1\n;\nfn main() { print(n); }");
+    folder.write("p.toll", "archived global n: i64 = 1 //+ 1\n;\nfn main() { print(n); }");
+    let (_, out, error) = folder.tollgate("run p.toll --archive p.heap");
+    assert!(out == "1\n" && error.contains("it is stale"), "{out}{error}");
+}
+
+#[test]
 fn too_small_a_heap_is_out_of_memory() {
     let folder = Folder::dumped(CHAIN);
     for (gc, load) in collectors_and_loads() {

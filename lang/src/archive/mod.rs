@@ -41,13 +41,19 @@ pub(crate) fn roots(program: &Program) -> impl Iterator<Item = GlobalId> {
     program.globals.iter().filter(|(_, global)| global.archived).map(|(id, _)| id)
 }
 
-/// The fingerprint is of the source text alone: not of its path, the options or this tool.
+/// Of the source text alone: not of its path, the options or this tool. White space at the end of a line or of the file
+/// is left out, since it means nothing and editors and checkouts change it unasked.
+fn fingerprint(text: &str) -> [u8; 32] {
+    let lines = text.trim_ascii_end().lines().map(str::trim_ascii_end);
+    lines.fold(Sha256::new(), |hash, line| hash.chain_update(line).chain_update("\n")).finalize().into()
+}
+
 pub(crate) fn schema(program: &Program) -> Schema {
     let root = |id: GlobalId| {
         let global = &program.globals[id];
         RootType { name: global.name.clone(), reference: target(program, global.ty).map(Reference::to) }
     };
-    Schema { fingerprint: Sha256::digest(program.source.text()).into(), roots: roots(program).map(root).collect() }
+    Schema { fingerprint: fingerprint(program.source.text()), roots: roots(program).map(root).collect() }
 }
 
 /// Types go by the names that the source gives them.
