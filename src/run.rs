@@ -58,7 +58,8 @@ pub fn run(options: &Options) -> Result<(), Failure> {
     let check = start.elapsed();
     let config = HeapConfig { stress: options.stress, verify: options.verify, ..options.heap.config() };
     let machine = match options.archive.clone() {
-        Some(path) => Machine::with_archive(program, &config, Output::standard(), path, options.load)?,
+        // SAFETY: a dump replaces an archive by renaming, and the manual asks the same of anything else.
+        Some(path) => unsafe { Machine::with_archive(program, &config, Output::standard(), path, options.load) }?,
         None => Machine::new(Arc::new(program), &config, Output::standard())?,
     };
     let stats = match &options.stats {

@@ -48,12 +48,16 @@ pub struct ArchiveReport {
 }
 
 impl Machine {
-    /// A machine that takes its archived globals from the file at `path`, which must not be changed in place while it
-    /// loads. If the file cannot be used, the run says why in one line and their initialisers run instead.
+    /// A machine that takes its archived globals from the file at `path`. If the file cannot be used, the run says why
+    /// in one line and their initialisers run instead.
     ///
     /// # Errors
     /// As for [`Machine::new`].
-    pub fn with_archive(
+    ///
+    /// # Safety
+    /// The file is mapped, so nobody writes to it or truncates it while the machine lives. Renaming another file over it
+    /// is fine.
+    pub unsafe fn with_archive(
         mut program: Checked,
         config: &HeapConfig,
         output: Output,
@@ -152,7 +156,7 @@ impl Machine {
     fn open_and_load(&self, on_verdict: impl FnOnce()) {
         let Some(loading) = &self.loading else { return };
         loading.started.get_or_init(Instant::now);
-        // SAFETY: a dump replaces an archive by renaming, and `with_archive` asks the same of anything else.
+        // SAFETY: the promise that `with_archive` was given.
         let archive = unsafe { Archive::open(&loading.path) };
         let (types, schema) = (archive::types(&self.program, &self.layout, &self.heap), archive::schema(&self.program));
         let mutator = &mut self.heap.attach();
