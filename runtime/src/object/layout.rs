@@ -83,6 +83,7 @@ pub struct StructType {
 }
 
 impl StructType {
+    /// Archives hold plain parts in this order and do not describe it, so a change would misread every existing one.
     pub(super) fn lay_out(id: TypeId, kinds: &[FieldKind], encoding: Encoding) -> Self {
         use FieldKind::{I32, I64, Ref, U8, WeakRef};
         let of_kind = |kind| (0..kinds.len()).filter(move |&index| kinds[index] == kind);
