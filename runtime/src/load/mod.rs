@@ -36,8 +36,8 @@ mod verify;
 mod weak;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::thread::{Builder, JoinHandle};
 
 use parking_lot::{Condvar, Mutex};
@@ -67,6 +67,18 @@ struct Core<R> {
     is_cycling: AtomicBool,
     cycle_started: Condvar,
     cycle_ended: Condvar,
+    /// Under stress, how many times a thread has come to a place where races hide.
+    races_passed: Option<AtomicUsize>,
+}
+
+impl<R> Core<R> {
+    /// Under stress, now and then lets another thread go first. The period is prime, so each place gets its turn.
+    #[inline]
+    fn invite_race(&self) {
+        if self.races_passed.as_ref().is_some_and(|passed| passed.fetch_add(1, Relaxed) % 127 == 0) {
+            std::thread::yield_now();
+        }
+    }
 }
 
 struct LoadCollector<R> {
@@ -92,6 +104,7 @@ fn create_with<R: SharedRefs + 'static>(refs: R, shared: Arc<Shared>) -> Result<
         refs,
         tracer: Baton::new(Tracer::new(heap.clone())?),
         pool: Mutex::new(Pool::new(heap, shared.config.stress)),
+        races_passed: shared.config.stress.then(AtomicUsize::default),
         tables: Tables::new(shared)?,
         is_cycling: AtomicBool::new(false),
         cycle_started: Condvar::new(),

@@ -240,6 +240,7 @@ impl<R: SharedRefs> Core<R> {
 
     /// Lets other threads find what was reached in a turn that has ended. This needs no baton, but the trace stays open.
     pub(super) unsafe fn publish(&self, heals: &mut Vec<Heal>) {
+        self.invite_race();
         for Heal(slot, seen, good) in heals.drain(..) {
             // SAFETY: the contract of this block. If the slot has changed, it is good.
             unsafe { self.refs.replace(slot, seen.0, Some(good.0)) };
@@ -249,6 +250,7 @@ impl<R: SharedRefs> Core<R> {
 
 impl<R: SharedRefs> Healer for Core<R> {
     fn heal(&self, slots: &StaleSlots<'_>) {
+        self.invite_race();
         let tracer = &mut *self.tracer.take();
         // SAFETY: the target of a slot that is still stale is condemned, and is not freed while the baton is held.
         slots.resolve(|object| unsafe {
@@ -266,6 +268,7 @@ impl<R: SharedRefs> Healer for Core<R> {
             }
             tracer.end_turn();
             self.publish(&mut tracer.heals);
+            self.invite_race();
             Some(good.object())
         });
     }
