@@ -21,7 +21,8 @@ pub struct CardBarriers {
     /// See [`CardTable::biased_base`].
     pub biased_base: Address,
     /// Whether to read a card first and leave a dirty one alone. That costs a branch, and spares threads that
-    /// write near each other from fighting over the card's cache line.
+    /// write near each other from fighting over the card's cache line. An ordered access always does,
+    /// since its slot is probably shared.
     pub conditional: bool,
 }
 
@@ -35,13 +36,13 @@ impl CardBarriers {
         CardRules { biased_base: self.biased_base.clone() }
     }
 
-    fn mark(&self, emit: &mut Emitter<'_>, card: Value) {
+    fn mark(&self, emit: &mut Emitter<'_>, access: &Access, card: Value) {
         let (address, offset) = emit.table_entry(&self.biased_base, card);
         let dirty = |emit: &mut Emitter<'_>| {
             let dirty = emit.ins().iconst(types::I8, i64::from(DIRTY));
             emit.ins().store(MemFlagsData::trusted(), dirty, address, offset);
         };
-        if self.conditional {
+        if self.conditional || access.is_ordered() {
             let old = emit.ins().load(types::I8, MemFlagsData::trusted(), address, offset);
             let is_clean = emit.ins().icmp_imm_u(IntCC::NotEqual, old, i64::from(DIRTY));
             emit.when(is_clean, Likelihood::Rare, dirty);
@@ -67,13 +68,13 @@ impl ModRefBarrierSet for CardBarriers {
         let slot = &barrier.access.slot;
         let address = if slot.location() == Location::Element { emit.slot_address(slot) } else { slot.base };
         let first = card_of(emit, address);
-        let Some(count) = barrier.count else { return self.mark(emit, first) };
+        let Some(count) = barrier.count else { return self.mark(emit, &barrier.access, first) };
         let bytes = RangeAccess { first: barrier.access, count }.bytes(emit);
         let end = emit.ins().iadd(address, bytes);
         let last_byte = emit.ins().iadd_imm_s(end, -1);
         let last = card_of(emit, last_byte);
         emit.repeat(&[first], |emit, card| {
-            self.mark(emit, card[0]);
+            self.mark(emit, &barrier.access, card[0]);
             let next = emit.ins().iadd_imm_s(card[0], 1);
             (emit.ins().icmp(IntCC::UnsignedLessThanOrEqual, next, last), smallvec![next])
         });

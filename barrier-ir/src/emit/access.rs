@@ -36,6 +36,11 @@ impl Access {
         self.operation.writes()
     }
 
+    /// Whether it has an ordering or is an atomic update: a sign that other threads use the slot.
+    pub fn is_ordered(&self) -> bool {
+        self.decorators.ordering != Ordering::Unordered || self.operation.is_atomic()
+    }
+
     /// Whether it moves a reference or a maybe-reference.
     pub fn is_reference(&self) -> bool {
         self.kind.as_ref_kind().is_some()
@@ -149,10 +154,10 @@ impl Access {
 
     /// Whether it must happen exactly where it is written.
     pub(crate) fn is_pinned(&self, environment: &Environment) -> bool {
-        let Decorators { ordering, motion, .. } = self.decorators;
+        let motion = self.decorators.motion;
         let bytes = environment.slot_bytes(self.kind, self.slot.location());
         let is_trusted = motion != Motion::Unsafe || self.slot.is_within_holder(bytes);
-        ordering != Ordering::Unordered || self.operation.is_atomic() || motion == Motion::Pinned || !is_trusted
+        self.is_ordered() || motion == Motion::Pinned || !is_trusted
     }
 
     pub(crate) fn as_node(&self) -> AccessNode {
