@@ -52,9 +52,9 @@ fn an_ordered_range_is_fenced_outside_its_barrier() {
     let fast: Vec<_> = shown.code.iter().take_while(|line| !line.starts_with("ret")).collect();
     let order: Vec<_> = fast
         .iter()
-        .filter_map(|line| ["dmb", "strb", "str "].into_iter().find(|name| line.starts_with(name)))
+        .filter_map(|line| ["dmb", "ldrb", "str "].into_iter().find(|name| line.starts_with(name)))
         .collect();
-    assert!(order.ends_with(&["dmb", "str ", "strb", "dmb"]), "{fast:#?}");
+    assert!(order.ends_with(&["dmb", "str ", "ldrb", "dmb"]), "{fast:#?}");
 }
 
 #[test]

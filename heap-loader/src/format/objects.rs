@@ -181,44 +181,60 @@ impl<'a> Objects<'a> {
 
     /// Visits each reference of some objects, with its number, which `visit` looks up in `table`. Where some targets are
     /// far away, many entries are asked for first: the processor by itself would overlap few of those cache misses.
+    /// `each_line` hears of one slot in each cache line on the way.
     #[inline(always)]
-    pub fn for_each_lookup<T>(&self, numbers: &Range<u32>, table: *const T, mut visit: impl FnMut(usize, u32)) {
+    pub fn for_each_lookup<T>(
+        self,
+        numbers: &Range<u32>,
+        table: *const T,
+        mut each_line: impl FnMut(usize),
+        mut visit: impl FnMut(usize, u32),
+    ) {
         const BLOCK: usize = 1024;
-        let slots = self.extent(numbers);
+        let (extent, slots) = (self.extent(numbers), self.slots);
         if !self.refer_far(numbers) {
             return self.for_each_reference(
-                slots,
+                extent,
+                each_line,
                 #[inline(always)]
-                |slot| visit(slot, self.slots[slot]),
+                |slot| visit(slot, slots[slot]),
             );
         }
         let mut found = [0u16; BLOCK];
-        for first in slots.clone().step_by(BLOCK) {
-            let (block, mut count) = (first..slots.end.min(first + BLOCK), 0);
+        for first in extent.clone().step_by(BLOCK) {
+            let (block, mut count) = (first..extent.end.min(first + BLOCK), 0);
             self.for_each_reference(
                 block,
+                &mut each_line,
                 #[inline(always)]
                 |slot| {
-                    prefetch(table.wrapping_add(self.slots[slot] as usize));
+                    prefetch(table.wrapping_add(slots[slot] as usize));
                     found[count % BLOCK] = (slot - first) as u16;
                     count += 1;
                 },
             );
             for slot in found[..count].iter().map(|&offset| first + usize::from(offset)) {
-                visit(slot, self.slots[slot]);
+                visit(slot, slots[slot]);
             }
         }
     }
 
     /// Visits the references among `slots`, whichever objects they belong to.
     #[inline(always)]
-    pub fn for_each_reference(&self, slots: Range<usize>, mut visit: impl FnMut(usize)) {
+    pub fn for_each_reference(
+        self,
+        slots: Range<usize>,
+        mut each_line: impl FnMut(usize),
+        mut visit: impl FnMut(usize),
+    ) {
+        const LINE_SLOTS: usize = 64 / SLOT;
         let mut mask = u64::MAX << (slots.start % 64);
         for index in slots.start / 64..slots.end.div_ceil(64) {
             let first = index * 64;
             if slots.end - first < 64 {
                 mask &= !(u64::MAX << (slots.end - first));
             }
+            (0..64 / LINE_SLOTS).for_each(|line| each_line(first + line * LINE_SLOTS));
             let mut bits = self.bitmap[index] & std::mem::replace(&mut mask, u64::MAX);
             while bits != 0 {
                 visit(first + bits.trailing_zeros() as usize);

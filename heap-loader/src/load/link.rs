@@ -21,38 +21,53 @@ const AHEAD: usize = 4096;
 pub(super) unsafe fn raw(piece: &Piece<'_>, table: &View<'_>, watched: &RangeInclusive<u64>) -> bool {
     let (low, span) = (*watched.start(), watched.end().wrapping_sub(*watched.start()));
     let mut nearest = u64::MAX;
-    let mut note = |bits: u64| nearest = nearest.min(bits.wrapping_sub(low));
     if piece.placements.is_congruent {
-        let (extent, entries) = (piece.objects.extent(piece.numbers), table.elements::<u32>());
-        let (numbers, slots) = (piece.objects.slots.as_ptr(), piece.room.pointer::<u32>(0).wrapping_sub(extent.start));
-        tuned(
-            #[inline(always)]
-            || {
-                piece.objects.for_each_lookup(
-                    piece.numbers,
-                    entries,
-                    #[inline(always)]
-                    |slot, number| {
-                        // The copy of the next piece then finds its memory at hand.
-                        prefetch(numbers.wrapping_add(slot + AHEAD));
-                        prefetch(slots.wrapping_add(slot + AHEAD));
-                        // SAFETY: the slot is within the piece, and its number was verified. Entry zero is null.
-                        unsafe {
-                            let bits = <u32 as Bits>::read(entries.add(number as usize));
-                            bits.write(slots.wrapping_add(slot));
-                            note(bits.into());
-                        }
-                    },
-                );
-            },
-        );
+        // SAFETY: the caller's promise.
+        nearest = unsafe { raw_congruent(piece, table, low) };
     } else {
+        let mut note = |bits: u64| nearest = nearest.min(bits.wrapping_sub(low));
         for (object, offset) in piece.laid_out() {
             // SAFETY: the object is at that offset, and the caller's promise.
             unsafe { raw_object(piece.placements, table, &object, piece.room, offset, &mut note) };
         }
     }
     !watched.is_empty() && nearest <= span
+}
+
+/// Links a piece that is laid out as in the file, under the contract of [`raw`]. Gives the least distance of any stored
+/// bits above `low`.
+unsafe fn raw_congruent(piece: &Piece<'_>, table: &View<'_>, low: u64) -> u64 {
+    let (objects, range) = (piece.objects, piece.numbers);
+    let (entries, room) = (table.elements::<u32>(), piece.room.pointer::<u32>(0));
+    tuned(
+        #[inline(always)]
+        move || {
+            // These are local, or each raw store would make the compiler load them again.
+            let (numbers, slots) = (objects.slots.as_ptr(), room.wrapping_sub(objects.extent(range).start));
+            let (entries, low, mut nearest) = (entries, low, u64::MAX);
+            objects.for_each_lookup(
+                range,
+                entries,
+                // The copy of the next piece then finds its memory at hand.
+                #[inline(always)]
+                |line| {
+                    [numbers, slots.cast_const()]
+                        .into_iter()
+                        .for_each(|start| prefetch(start.wrapping_add(line + AHEAD)))
+                },
+                #[inline(always)]
+                |slot, number| {
+                    // SAFETY: the slot is within the piece, and its number was verified. Entry zero is null.
+                    unsafe {
+                        let bits = <u32 as Bits>::read(entries.add(number as usize));
+                        bits.write(slots.wrapping_add(slot));
+                        nearest = nearest.min(u64::from(bits).wrapping_sub(low));
+                    }
+                },
+            );
+            nearest
+        },
+    )
 }
 
 /// Links the object that is `offset` bytes into `room`, under the contract of [`raw`].

@@ -60,7 +60,7 @@ impl<'a> Checker<'a> {
         // If every bit is on a reference and their counts agree, the bitmap is exact.
         let (references, tags) = (rule.form.references(length), &self.objects.tags[..=highest as usize]);
         let (mut bits, mut result) = (0, Ok(()));
-        self.objects.for_each_reference(extent.clone(), |slot| {
+        self.objects.for_each_reference(extent.clone(), drop, |slot| {
             let (expected, target) = (rule.slot(slot - extent.start, references), slots[slot - extent.start]);
             bits += 1;
             result = Err(match tags.get(target as usize) {

@@ -77,6 +77,7 @@ impl Window {
         objects.for_each_lookup(
             &numbers,
             tags.as_ptr(),
+            drop,
             #[inline(always)]
             |slot, number| {
                 found[(slot - base) % WINDOW_SLOTS] = *tags.get(number as usize).unwrap_or(&Expected::NO_OBJECT);
