@@ -165,18 +165,22 @@ impl<'a> Objects<'a> {
         })
     }
 
-    /// Whether a sample of the references of some objects finds one whose target is far from them.
+    /// Whether a sample of the references of some objects finds targets in several places far from them. A few such
+    /// places would stay in the cache.
     #[inline(always)]
     fn refer_far(&self, numbers: &Range<u32>) -> bool {
         const SAMPLES: usize = 32;
         const NEAR: u32 = 1 << 14;
+        const FEW_PLACES: u32 = 2;
         let extent = self.extent(numbers);
         let words = extent.start / 64..extent.end / 64;
-        words.clone().step_by(words.len() / SAMPLES + 1).fold(false, |is_far, word| {
+        let places = words.clone().step_by(words.len() / SAMPLES + 1).fold(0u64, |places, word| {
             let bits = self.bitmap[word];
             let target = self.slots[word * 64 + bits.trailing_zeros() as usize % 64];
-            is_far | ((bits != 0) & (target != 0) & (target.abs_diff(numbers.start) > NEAR))
-        })
+            let is_far = (bits != 0) & (target != 0) & (target.abs_diff(numbers.start) > NEAR);
+            places | u64::from(is_far) << (target / 1024 % 64)
+        });
+        places.count_ones() > FEW_PLACES
     }
 
     /// Visits each reference of some objects, with its number, which `visit` looks up in `table`. Where some targets are

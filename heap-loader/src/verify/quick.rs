@@ -60,9 +60,8 @@ impl Window {
             if size > TEMPLATE_SLOTS / SLOTS_PER_WORD {
                 rule.spell_out(&mut self.expected[from..next * SLOTS_PER_WORD]);
             }
-            // The slot after an array's references may be padding. For any other object this is its tag.
-            let after = (SLOTS_PER_WORD + length as usize) * rule.form.references_per_element;
-            self.expected[(from + after) % (2 * WINDOW_SLOTS)] = Expected::PLAIN;
+            // The address waits for one load only, since later loads may have to wait for it.
+            self.expected[(next * SLOTS_PER_WORD - 1) % (2 * WINDOW_SLOTS)] = rule.last_slot(length);
             (start, count) = (next, count + 1);
         }
         count
@@ -80,7 +79,7 @@ impl Window {
             drop,
             #[inline(always)]
             |slot, number| {
-                found[(slot - base) % WINDOW_SLOTS] = *tags.get(number as usize).unwrap_or(&Expected::NO_OBJECT);
+                found[(slot - base) % WINDOW_SLOTS] = tags.get(number as usize).copied().unwrap_or(Expected::NO_OBJECT);
             },
         );
         let pairs = self.expected[..length].iter().zip(&found[..length]);

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use crate::format::{Catalogue, Form, INTERNED, WORD};
+use crate::format::{Catalogue, Form, INTERNED, SLOTS_PER_WORD, WORD};
 use crate::{MAX_TYPES, Reference, Shape, Type};
 
 /// How many slots a [`Rule::template`] covers.
@@ -44,6 +44,8 @@ pub(super) struct Rule {
     /// The size without elements, and enough more to round the whole up to a word.
     pub rounded_bytes: usize,
     pub is_string: bool,
+    /// What its last slot may hold, when its length is even and not zero, and otherwise.
+    last: [Expected; 2],
     fields: Vec<Expected>,
     element: Expected,
 }
@@ -54,6 +56,12 @@ impl Rule {
     pub fn slot(&self, slot: usize, references: usize) -> Expected {
         let index = slot.wrapping_sub(self.form.tail);
         if index < references { *self.fields.get(index).unwrap_or(&self.element) } else { Expected::PLAIN }
+    }
+
+    /// What the last slot of an object may hold. It may be padding.
+    #[inline(always)]
+    pub fn last_slot(&self, length: u32) -> Expected {
+        self.last[usize::from((length % 2 == 1) | (length == 0))]
     }
 
     /// Writes what each slot of an object may hold, but for an array's padding.
@@ -80,7 +88,8 @@ impl<'a> Rules<'a> {
         }
         let (template, element) = ([Expected::PLAIN; TEMPLATE_SLOTS], Expected::PLAIN);
         let (form, rounded_bytes) = (Form::default(), usize::MAX / 2);
-        let unfit = Rule { template, form, rounded_bytes, is_string: false, fields: Vec::new(), element };
+        let unfit =
+            Rule { template, form, rounded_bytes, is_string: false, last: [element; 2], fields: Vec::new(), element };
         let mut rules = Self { by_type: vec![unfit], numbers };
         for ty in types {
             if ty.is_string && !rules.has_text(&ty.shape, types) {
@@ -105,10 +114,12 @@ impl<'a> Rules<'a> {
             form,
             rounded_bytes: form.fixed_bytes + (WORD - 1),
             is_string: ty.is_string,
+            last: [Expected::PLAIN; 2],
             fields,
             element,
         };
-        Rule { template: std::array::from_fn(|slot| rule.slot(slot, form.references(u32::MAX))), ..rule }
+        let last = [2, 1].map(|length| rule.slot(form.words(length) * SLOTS_PER_WORD - 1, form.references(length)));
+        Rule { template: std::array::from_fn(|slot| rule.slot(slot, form.references(u32::MAX))), last, ..rule }
     }
 
     fn expected(&self, reference: &Reference) -> Expected {
