@@ -34,7 +34,7 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { threads: crate::share::default_threads(), batch_bytes: 16 << 20 }
+        Self { threads: crate::share::default_threads(), batch_bytes: 64 << 20 }
     }
 }
 

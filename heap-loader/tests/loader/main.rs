@@ -4,6 +4,7 @@ mod damage;
 mod graph;
 mod heap;
 mod properties;
+mod strings;
 mod zones;
 
 use std::num::NonZeroUsize;
