@@ -70,7 +70,7 @@ impl Layout {
     }
 
     /// The index of the scalar that is not zero while an archived global waits for its root. Read it with acquire, and
-    /// then call [`Machine::load_global`](super::Machine::load_global).
+    /// then call `Machine::load_global`.
     pub fn pending(&self, global: GlobalId) -> usize {
         global.index()
     }
