@@ -4,9 +4,10 @@ use std::ffi::OsString;
 use std::io;
 use std::process::{Command, ExitCode};
 
+use crate::workspace::{build, cargo};
+
 pub fn run(arguments: &[OsString]) -> io::Result<ExitCode> {
-    let manifest = concat!(env!("CARGO_MANIFEST_DIR"), "/../Cargo.toml");
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["run", "--quiet", "--release", "--manifest-path", manifest, "--bin", "tollgate", "--", "disasm"]);
-    Ok(ExitCode::from(cargo.args(arguments).status()?.code().map_or(1, |code| code as u8)))
+    let [tollgate] = build(&mut cargo(&["build", "--quiet", "--release", "--bin", "tollgate"]), ["tollgate"])?;
+    let status = Command::new(tollgate).arg("disasm").args(arguments).status()?;
+    Ok(ExitCode::from(status.code().map_or(1, |code| code as u8)))
 }

@@ -1,6 +1,7 @@
 //! Developer tasks: `cargo xtask --help`.
 
 mod disasm;
+mod workspace;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
