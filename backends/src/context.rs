@@ -1,11 +1,11 @@
 //! The per-thread words that generated code and host code share.
 
 use std::mem::offset_of;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use crate::frames::Activation;
 use crate::host::ObjectRef;
+use crate::sync::AtomicUsize;
 
 /// How many words pass between generated code and a stub's [`Helper`].
 pub const STUB_WORDS: usize = 4;

@@ -18,6 +18,8 @@ pub mod none;
 mod runtime;
 pub mod satb;
 mod stack_maps;
+#[doc(hidden)]
+pub mod sync;
 mod target;
 mod trampolines;
 

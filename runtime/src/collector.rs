@@ -90,4 +90,8 @@ pub(crate) trait Collector: Send + Sync {
 
     /// Runs on a thread after its last access. No pause is under way.
     fn thread_detaching(&self, _thread: &ThreadContext) {}
+
+    /// Waits until the collector's own thread has nothing to do. The caller is not running.
+    #[cfg(test)]
+    fn await_rest(&self) {}
 }

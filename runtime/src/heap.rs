@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tollgate_backends::ir::BarrierSet;
+use tollgate_backends::sync::Mutex;
 use tollgate_backends::{CodeMap, Linker};
 
 use crate::collector::{self, Collector};
@@ -28,6 +28,8 @@ pub(crate) struct Shared {
     pub interned: InternTable,
     pub code_map: CodeMap,
     pub stats: Mutex<HeapStats>,
+    #[cfg(test)]
+    pub observer: crate::steps::Observer,
 }
 
 /// A garbage-collected heap. Clones refer to the same heap, which lives until the last clone and mutator are gone.
@@ -52,6 +54,8 @@ impl Heap {
             interned: InternTable::new(config.limit),
             code_map: CodeMap::default(),
             stats: Mutex::default(),
+            #[cfg(test)]
+            observer: Default::default(),
         });
         Ok(Self { collector: create(Arc::clone(&shared))?.into(), shared })
     }

@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use hashbrown::HashTable;
-use parking_lot::{Mutex, MutexGuard};
 use rustc_hash::FxBuildHasher;
 use tollgate_backends::host::{ObjectRef, Slot};
 use tollgate_backends::load::COLOUR_BITS;
+use tollgate_backends::sync::{Mutex, MutexGuard};
 
 use crate::memory::HugePages;
 use crate::threads::World;
@@ -130,6 +130,11 @@ impl InternTable {
         let mut entries = self.entries.lock();
         entries.rehashes += 1;
         entries.all.reserve(count, |entry| entry.key.hash());
+    }
+
+    #[cfg(all(test, not(feature = "model-check")))]
+    pub fn buckets(&self) -> usize {
+        self.entries.lock().all.num_buckets()
     }
 
     /// Whether `string` is the canonical one with its bytes.

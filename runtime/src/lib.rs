@@ -30,17 +30,22 @@ mod card;
 mod collector;
 mod config;
 mod error;
+#[cfg(all(test, not(feature = "model-check")))]
+mod faults;
 mod generational;
 mod heap;
 mod intern;
 mod load;
 mod memory;
+#[cfg(all(test, feature = "model-check"))]
+mod models;
 mod mutator;
 mod none;
 mod object;
 mod roots;
 mod satb;
 mod stats;
+mod steps;
 mod threads;
 mod trace;
 

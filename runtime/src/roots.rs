@@ -4,8 +4,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 
-use parking_lot::Mutex;
 use tollgate_backends::host::ObjectRef;
+use tollgate_backends::sync::Mutex;
 
 use crate::heap::Shared;
 use crate::threads::World;

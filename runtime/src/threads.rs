@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Instant;
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use tollgate_backends::sync::{Condvar, Mutex, MutexGuard};
 
 use crate::heap::Shared;
 use crate::mutator::Thread;
@@ -92,6 +92,13 @@ impl Threads {
     /// How many pauses have ended. For a running thread that is all that have begun.
     pub fn pauses(&self) -> u64 {
         self.state.lock().pauses_ended
+    }
+
+    /// How many threads wait for the end of the pause, if one is wanted or under way.
+    #[cfg(all(test, not(feature = "model-check")))]
+    pub fn parked(&self) -> Option<usize> {
+        let state = self.state.lock();
+        state.stopping.then_some(state.parked)
     }
 
     /// Holds back pauses until [`open_gate`](Self::open_gate), unless there has been one or the gate is closed already.

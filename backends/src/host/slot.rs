@@ -1,11 +1,12 @@
 //! References and slots as host code sees them, and raw access to them.
 
 use std::num::NonZeroUsize;
-use std::sync::atomic::{self, AtomicU32, AtomicU64};
+use std::sync::atomic::{self, AtomicU64};
 
 use tollgate_barrier_ir::{Location, Ordering, RefKind};
 
 use super::copy_elements;
+use crate::sync;
 
 /// The address of an object. It is good until the next safepoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -170,13 +171,13 @@ macro_rules! with_cell {
     ($encoding:expr, $slot:expr, |$cell:ident, $pack:pat_param, $unpack:pat_param| $body:expr) => {
         if $encoding.is_narrow($slot) {
             // SAFETY: the caller promises a live, aligned slot of this width.
-            let $cell = unsafe { AtomicU32::from_ptr($slot.pointer()) };
+            let $cell = unsafe { sync::AtomicU32::from_ptr($slot.pointer()) };
             let $pack = |word: Word| $encoding.compress(word.object()) as u32;
             let $unpack = |bits: u32| Word::from($encoding.decompress(bits.into()));
             $body
         } else {
             // SAFETY: the caller promises a live, aligned slot of this width.
-            let $cell = unsafe { AtomicU64::from_ptr($slot.pointer()) };
+            let $cell = unsafe { sync::AtomicU64::from_ptr($slot.pointer()) };
             let ($pack, $unpack) = (|word: Word| word.0, Word);
             $body
         }

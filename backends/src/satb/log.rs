@@ -1,7 +1,6 @@
 //! A thread's log of objects that the marker must hear of, from both generated code and Rust.
 
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use tollgate_barrier_ir::codegen::ir::condcodes::IntCC;
@@ -9,6 +8,7 @@ use tollgate_barrier_ir::codegen::ir::{InstBuilder, MemFlagsData, Value};
 use tollgate_barrier_ir::{Emitter, Likelihood, Stub};
 
 use crate::host::ObjectRef;
+use crate::sync::AtomicUsize;
 use crate::{Helper, ThreadContext};
 
 /// The barrier word with the address of the next entry. It is zero while the log is closed, so it is the marking

@@ -3,9 +3,10 @@
 //! The first pass allocates and fills the table; the second links. Each is split among threads.
 
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicU64, AtomicUsize, fence};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use tollgate_backends::host::{ObjectRef, copy_elements};
+use tollgate_backends::sync::fence;
 
 use super::copy::Piece;
 use super::link::{self, Links};

@@ -15,10 +15,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use build::{Builder, Built, Phase};
-use parking_lot::{Condvar, Mutex};
 pub use stubs::{StubFunction, stub_functions};
 use table::Table;
 use tollgate_backends::host::ObjectRef;
+use tollgate_backends::sync::{Condvar, Mutex};
 use zones::{Claim, Zones};
 
 use crate::{Heap, LoadError, Value};

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock, Weak};
 
-use parking_lot::{Condvar, Mutex};
+use tollgate_backends::sync::{Condvar, Mutex};
 
 use super::build::Winners;
 use super::plan::Placements;

@@ -6,11 +6,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64, fence};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use tollgate_backends::ThreadContext;
 use tollgate_backends::host::{HostBarrierSet, ObjectRef, Slot};
 use tollgate_backends::ir::Decorators;
+use tollgate_backends::sync::fence;
 
 use super::plan::Numbers;
 use crate::Heap;

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use parking_lot::Mutex;
 use tollgate_backends::host::ObjectRef;
+use tollgate_backends::sync::Mutex;
 
 use crate::collector::Grant;
 use crate::memory::REGION_BYTES;

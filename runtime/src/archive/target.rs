@@ -1,11 +1,12 @@
 //! The loader's heap trait. All that it asks of a collector is in the `Collector` trait.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicBool, fence};
 
 use rustix::mm::{Advice, madvise};
 use tollgate_backends::host::{HostBarrierSet, ObjectRef, Slot};
 use tollgate_backends::ir::BarrierSet;
+use tollgate_backends::sync::fence;
 use tollgate_backends::{Linker, ThreadContext};
 use tollgate_heap_loader::{Layout, Model, Type};
 

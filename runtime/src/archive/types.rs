@@ -9,6 +9,7 @@ use tollgate_heap_loader::{Layout, Shape, Source, Type};
 use super::{DumpError, Reference, Schema, Value};
 use crate::mutator::Thread;
 use crate::object::{Class, Header};
+use crate::steps::Step;
 use crate::{ArrayType, Decorators, FieldKind, Heap, Mutator, Ref, TypeId};
 
 const STRING_BYTES: &str = "str.bytes";
@@ -147,6 +148,7 @@ impl Source for Objects<'_> {
     }
 
     fn is_interned(&self, string: ObjectRef) -> bool {
+        self.thread.shared().reached(Step::DumpingString);
         self.thread.shared().interned.is_canonical(Ref::new(self.thread, string))
     }
 }

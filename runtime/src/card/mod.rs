@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use tollgate_backends::Linker;
 use tollgate_backends::card::{CardBarriers, HostCardBarriers};
 use tollgate_backends::host::{HostBarrierSet, ObjectRef};
 use tollgate_backends::ir::BarrierSet;
+use tollgate_backends::sync::Mutex;
 
 use crate::collector::{Collector, Grant};
 use crate::generational::{Claim, Generations, Kind, Space};

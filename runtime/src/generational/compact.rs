@@ -15,6 +15,7 @@ use super::regions::Regions;
 use super::space::Space;
 use crate::memory::{BLOCK_BYTES, Bitmap, BlockTable, REGION_BYTES, bit_index, pointer};
 use crate::object::{ALIGNMENT, Header, object_at};
+use crate::steps::Step;
 use crate::threads::World;
 use crate::trace::{Backlog, Refs, prefetch, slots, with_bit_instructions, with_refs};
 
@@ -68,6 +69,7 @@ impl Compactor {
             #[inline(always)]
             || mark(refs, world, &self.marks, &mut self.backlog),
         );
+        world.shared.reached(Step::Compacting);
         let compaction = with_bit_instructions(
             #[inline(always)]
             || self.compact(refs, world, space, used.clone(), wanted),

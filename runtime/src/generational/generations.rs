@@ -9,6 +9,7 @@ use super::space::Space;
 use super::verify::Verifier;
 use super::young::{Claim, YoungSpace};
 use crate::OutOfMemory;
+use crate::steps::Step;
 use crate::threads::World;
 
 /// With more live data than this, a program would do little but collect.
@@ -58,6 +59,7 @@ impl Generations {
             }
             Kind::PromoteAll => {
                 young.promote_all(world, space, regions);
+                world.shared.reached(Step::PromotingAll);
                 pacing.after_promoting_all();
                 0
             }
@@ -79,6 +81,7 @@ impl Generations {
         self.counted(world, space, |Self { regions, young, pacing, .. }| {
             // SAFETY: the caller's promise.
             unsafe { young.adopt(world, space, old) };
+            world.shared.reached(Step::Evacuating);
             let survival = young.collect(world, space, regions, &Plan { tenuring_age: 0, ..pacing.plan });
             old.iter().for_each(|&region| space.forget_dead_overhang(region));
             survival.objects

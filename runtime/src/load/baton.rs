@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::{Duration, Instant};
 
-use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use tollgate_backends::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
 /// A holder that outlasts this many spins has lost its core, and the waiter naps to free one.
 const SPINS: usize = 1_000;

@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use tollgate_backends::host::ObjectRef;
+use tollgate_backends::sync::yield_now;
 
 use super::pacing::Outcome;
 use super::pool::Cycle;
@@ -13,6 +14,7 @@ use super::{Core, LoadCollector};
 use crate::Mutator;
 use crate::generational::{Found, scan_cards, take_dirty_cards};
 use crate::memory::REGION_BYTES;
+use crate::steps::Step;
 use crate::threads::World;
 use crate::trace::SharedRefs;
 
@@ -47,6 +49,7 @@ impl<R: SharedRefs> LoadCollector<R> {
             pool.condemn(scope)
         };
         tracer.open(epoch, scope);
+        world.shared.reached(Step::Flipping);
         let is_condemned = |object: ObjectRef| scope == Scope::Whole || !core.tables.fate(object.address()).is_old();
         // SAFETY: the world is stopped, each root is met once, and each thread keeps the collector alive and in place.
         unsafe {
@@ -79,7 +82,7 @@ impl<R: SharedRefs> Core<R> {
         let (shared, &Cycle { epoch, scope, .. }) = (self.tables.shared(), cycle);
         let linger = || {
             if shared.config.stress {
-                std::thread::yield_now();
+                yield_now();
             }
         };
         let mut outcome = Outcome::default();
@@ -88,7 +91,9 @@ impl<R: SharedRefs> Core<R> {
             linger();
             (outcome.progress, outcome.cards) = self.trace(cycle);
             linger();
+            shared.reached(Step::ClearingWeakFields);
             self.clear_weak_fields(epoch);
+            shared.reached(Step::ClearingInterned);
             self.clear_interned(epoch, scope);
             // A thread that holds the baton may have seen a slot before it was cleared.
             drop(self.tracer.take_last());
@@ -96,6 +101,7 @@ impl<R: SharedRefs> Core<R> {
             for (age, regions) in cycle.condemned.iter().enumerate() {
                 for step in regions.chunks(SWEEP_STEP) {
                     self.pool.lock().sweep(&self.tables, step, &mut outcome.ages[age]);
+                    shared.reached(Step::Sweeping);
                 }
             }
         }
@@ -106,6 +112,7 @@ impl<R: SharedRefs> Core<R> {
         stats.stall += self.tracer.reset_waited();
         drop(stats);
 
+        shared.reached(Step::EndingCycle);
         let mut pool = self.pool.lock();
         pool.end_cycle(cycle, &outcome);
         self.is_cycling.store(false, Release);
@@ -122,6 +129,7 @@ impl<R: SharedRefs> Core<R> {
         let mut regions = scanned.step_by(REGION_BYTES).filter(|&region| self.tables.fate(region).is_old());
         let (mut heals, mut has_cards) = (Vec::new(), true);
         loop {
+            self.tables.shared().reached(Step::Tracing);
             let mut guard = self.tracer.take_last();
             let tracer = &mut *guard;
             tracer.add_shared_edges(&mut cards.edges);

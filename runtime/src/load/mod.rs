@@ -36,14 +36,13 @@ mod verify;
 mod weak;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::thread::{Builder, JoinHandle};
 
-use parking_lot::{Condvar, Mutex};
 use tollgate_backends::host::{HostBarrierSet, ObjectRef};
 use tollgate_backends::ir::BarrierSet;
 use tollgate_backends::load::{Colours, HostLoadBarriers, LoadBarriers};
+use tollgate_backends::sync::{AtomicBool, Builder, Condvar, JoinHandle, Mutex, yield_now};
 use tollgate_backends::{Linker, ThreadContext};
 
 use self::baton::Baton;
@@ -76,7 +75,7 @@ impl<R> Core<R> {
     #[inline]
     fn invite_race(&self) {
         if self.races_passed.as_ref().is_some_and(|passed| passed.fetch_add(1, Relaxed) % 127 == 0) {
-            std::thread::yield_now();
+            yield_now();
         }
     }
 }
@@ -175,5 +174,10 @@ impl<R: SharedRefs> Collector for LoadCollector<R> {
         // SAFETY: the thread has made no access, and it keeps the collector alive and in place.
         unsafe { self.barriers.arm(thread, epoch.colours, self.core.tables.card_table(epoch)) };
         self.thread_polled(thread);
+    }
+
+    #[cfg(test)]
+    fn await_rest(&self) {
+        self.core.cycle_ended.wait_while(&mut self.core.pool.lock(), |_| self.core.is_cycling.load(Relaxed));
     }
 }

@@ -1,9 +1,9 @@
 //! Making objects.
 
 use std::sync::atomic::Ordering::Release;
-use std::sync::atomic::fence;
 
 use tollgate_backends::host::ObjectRef;
+use tollgate_backends::sync::fence;
 
 use super::CHUNK_BYTES;
 use crate::object::{ALIGNMENT, Class, Header};

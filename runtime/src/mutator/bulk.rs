@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Release;
-use std::sync::atomic::fence;
 
 use tollgate_backends::host::{Slot, copy_elements};
+use tollgate_backends::sync::fence;
 
 use super::CHUNK_BYTES;
 use crate::memory::pointer;

@@ -1,9 +1,9 @@
 //! Strings: immutable objects with one reference, to their bytes.
 
 use std::sync::atomic::Ordering::Release;
-use std::sync::atomic::fence;
 
 use tollgate_backends::host::{ObjectRef, Slot};
+use tollgate_backends::sync::fence;
 
 use super::CHUNK_BYTES;
 use crate::object::Header;

@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tollgate_backends::host::ObjectRef;
+use tollgate_backends::sync::Mutex;
 
 use super::{ALIGNMENT, ArrayType, Field, FieldKind, Header, StructType, TypeId};
 use crate::memory::{Mapping, pointer};

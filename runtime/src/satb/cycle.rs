@@ -10,6 +10,7 @@ use super::sweep::sweep;
 use crate::OutOfMemory;
 use crate::generational::{Claim, Generations, Kind, Regions, Space};
 use crate::memory::REGION_BYTES;
+use crate::steps::Step;
 use crate::threads::World;
 
 /// A pause does this much of the worker's scanning itself, so as not to miss an evacuation by a hair.
@@ -190,6 +191,7 @@ impl Cycle {
         young.promote_all(world, &core.space, regions);
         young.close_promotion_region();
         core.marking.lock().begin(world, &core.space, regions.used());
+        world.shared.reached(Step::TakingSnapshot);
         core.open_logs(world);
         (self.phase, self.number) = (Phase::Marking, CycleNumber(self.number.0 + 1));
         self.schedule.cycle_began(self.room());
@@ -207,6 +209,7 @@ impl Cycle {
             return;
         }
         core.close_logs(world);
+        world.shared.reached(Step::FinishingMarking);
         marking.clear_weak_references(world);
         let room_before = self.room();
         let census = sweep(world, space, &mut self.generations.regions, &marking.snapshot);

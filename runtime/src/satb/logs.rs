@@ -1,12 +1,11 @@
 //! The threads' logs, and the queue that takes their entries to the marker.
 
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::Mutex;
 use tollgate_backends::host::ObjectRef;
 use tollgate_backends::satb::Log;
+use tollgate_backends::sync::{AtomicBool, Mutex};
 use tollgate_backends::{BARRIER_WORDS, ThreadContext};
 
 use super::Core;

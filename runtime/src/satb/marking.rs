@@ -6,9 +6,10 @@
 use std::io;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicU8, AtomicUsize, fence};
+use std::sync::atomic::{AtomicU8, AtomicUsize};
 
 use tollgate_backends::host::ObjectRef;
+use tollgate_backends::sync::fence;
 
 use super::Core;
 use crate::generational::{LARGE_BYTES, Marker, Scope, Space, fail_verification};

@@ -19,11 +19,11 @@ mod worker;
 use std::sync::Arc;
 use std::time::Instant;
 
-use parking_lot::Mutex;
 use tollgate_backends::card::CardBarriers;
 use tollgate_backends::host::{HostBarrierSet, ObjectRef};
 use tollgate_backends::ir::BarrierSet;
 use tollgate_backends::satb::{HostSatbBarriers, SatbBarriers};
+use tollgate_backends::sync::Mutex;
 use tollgate_backends::{Linker, ThreadContext};
 
 use self::cycle::Cycle;
@@ -136,5 +136,10 @@ impl Collector for SatbCollector {
 
     fn thread_detaching(&self, thread: &ThreadContext) {
         self.core.leave_logging(thread);
+    }
+
+    #[cfg(test)]
+    fn await_rest(&self) {
+        self.core.signal.await_rest();
     }
 }

@@ -8,13 +8,15 @@ use std::collections::VecDeque;
 use std::io;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicU8, AtomicU32, fence};
+use std::sync::atomic::{AtomicU8, AtomicU32};
 
 use tollgate_backends::host::ObjectRef;
+use tollgate_backends::sync::fence;
 
 use crate::generational::{Found, Space, scan_cards, take_dirty_cards};
 use crate::memory::{BLOCK_BYTES, BlockTable, REGION_BYTES, REGION_SHIFT, Table};
 use crate::object::{Class, object_at};
+use crate::steps::Step;
 use crate::threads::World;
 use crate::trace::{Refs, prefetch, slots, with_bit_instructions, with_refs};
 
@@ -165,6 +167,7 @@ impl Remembered {
             && let Some(region) = self.queued_regions.pop()
         {
             self.scan_region(refs, space, region);
+            space.shared.reached(Step::Remembering);
             budget -= CARDS_PER_REGION;
         }
         let mut cards = self.stale_cards.split_off(self.stale_cards.len().saturating_sub(budget));
@@ -238,7 +241,7 @@ impl Remembered {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(feature = "model-check")))]
 mod tests {
     use std::sync::Arc;
 

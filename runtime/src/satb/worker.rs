@@ -2,14 +2,13 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread::{self, JoinHandle};
 use std::{io, process};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use tollgate_backends::sync::{AtomicBool, Builder, Condvar, JoinHandle, Mutex, MutexGuard, yield_now};
 
 use super::Core;
+use crate::steps::Step;
 
 /// A pause waits for no more scanning than this: some tens of microseconds' worth.
 const SCAN_SLICE_BYTES: usize = 256 << 10;
@@ -45,6 +44,11 @@ impl Signal {
             .wait_while(&mut status, |status| status.progress == seen && (status.is_wanted || status.is_busy));
     }
 
+    #[cfg(test)]
+    pub fn await_rest(&self) {
+        self.progressed.wait_while(&mut self.status.lock(), |status| status.is_wanted || status.is_busy);
+    }
+
     /// Says whether there is work, or the heap is gone.
     fn wait_for_work(&self) -> bool {
         let mut status = self.status.lock();
@@ -71,7 +75,7 @@ impl Worker {
         let its_core = Arc::clone(&core);
         // Without the worker, the program's threads would wait for ever.
         let run = move || catch_unwind(AssertUnwindSafe(|| its_core.work())).unwrap_or_else(|_| process::abort());
-        Ok(Self { core, thread: Some(thread::Builder::new().name("tollgate marker".into()).spawn(run)?) })
+        Ok(Self { core, thread: Some(Builder::new().name("tollgate marker".into()).spawn(run)?) })
     }
 }
 
@@ -109,6 +113,7 @@ impl Core {
             if marking.advance(self, slice) {
                 return true;
             }
+            self.space.shared.reached(Step::Marking);
         }
         false
     }
@@ -116,7 +121,7 @@ impl Core {
     /// Lets a thread that wants the lock have it. Says whether to go on.
     fn between_slices<T>(&self, guard: &mut MutexGuard<'_, T>) -> bool {
         if self.space.shared.config.stress {
-            MutexGuard::unlocked_fair(guard, thread::yield_now);
+            MutexGuard::unlocked_fair(guard, yield_now);
         } else {
             MutexGuard::bump(guard);
         }

@@ -5,9 +5,9 @@
 use std::io;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::fence;
 
 use tollgate_backends::host::ObjectRef;
+use tollgate_backends::sync::fence;
 
 use super::{Refs, slots};
 use crate::memory::{BLOCK_BYTES, Bitmap};

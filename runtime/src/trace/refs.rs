@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use tollgate_backends::host::ObjectRef;
+use tollgate_backends::sync::{AtomicU32, AtomicU64};
 
 use crate::memory::pointer;
 use crate::object::ALIGNMENT;

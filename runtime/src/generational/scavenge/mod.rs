@@ -23,6 +23,7 @@ use super::space::{Space, Use};
 use super::young::LARGE_BYTES;
 use crate::memory::REGION_BYTES;
 use crate::object::{Header, Shape, Types};
+use crate::steps::Step;
 use crate::threads::World;
 use crate::trace::{Backlog, CACHE_LINE, CHUNK_BYTES, ObjectSet, Refs, STACK_LIMIT, prefetch, slots};
 
@@ -112,6 +113,7 @@ impl<'a, R: Refs> Scavenger<'a, R> {
                 Found::WeakHolder(holder) => self.note_weak_holder(holder),
             });
             self.survival.roots = world.visit_roots(|object| self.trace_root(object));
+            world.shared.reached(Step::Scavenging);
             loop {
                 self.drain(true);
                 let Some(chunk) = self.backlog.next_chunk::<R>(self.types) else { break };

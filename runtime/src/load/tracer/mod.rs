@@ -15,6 +15,7 @@ use super::tables::{Epoch, Scope};
 use crate::generational::LARGE_BYTES;
 use crate::memory::BLOCK_BYTES;
 use crate::object::{Header, Shape};
+use crate::steps::Step;
 use crate::trace::{Backlog, CACHE_LINE, ObjectSet, Refs, STACK_LIMIT, SharedRefs, prefetch, slots};
 
 /// How many targets wait between being fetched and being reached.
@@ -241,6 +242,7 @@ impl<R: SharedRefs> Core<R> {
     /// Lets other threads find what was reached in a turn that has ended. This needs no baton, but the trace stays open.
     pub(super) unsafe fn publish(&self, heals: &mut Vec<Heal>) {
         self.invite_race();
+        self.tables.shared().reached(Step::Publishing);
         for Heal(slot, seen, good) in heals.drain(..) {
             // SAFETY: the contract of this block. If the slot has changed, it is good.
             unsafe { self.refs.replace(slot, seen.0, Some(good.0)) };
@@ -251,6 +253,7 @@ impl<R: SharedRefs> Core<R> {
 impl<R: SharedRefs> Healer for Core<R> {
     fn heal(&self, slots: &StaleSlots<'_>) {
         self.invite_race();
+        self.tables.shared().reached(Step::Healing);
         let tracer = &mut *self.tracer.take();
         // SAFETY: the target of a slot that is still stale is condemned, and is not freed while the baton is held.
         slots.resolve(|object| unsafe {

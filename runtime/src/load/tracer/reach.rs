@@ -10,6 +10,7 @@ use crate::load::Core;
 use crate::load::tables::Epoch;
 use crate::memory::REGION_BYTES;
 use crate::object::{ALIGNMENT, Header, object_at};
+use crate::steps::Step;
 use crate::trace::{SharedRefs, slots};
 
 // The collector's bits in the first word of an object that was copied. The rest is a good pointer to the copy.
@@ -136,6 +137,7 @@ impl<R: SharedRefs> Core<R> {
             } else if size > size_of::<Stride>() {
                 copy.pointer::<Stride>(0).add(1).write(object.pointer::<Stride>(0).add(1).read());
             }
+            self.tables.shared().reached(Step::Copying { from: object, to: copy, bytes: size });
             Some(copy)
         }
     }
