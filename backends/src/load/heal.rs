@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use tollgate_barrier_ir::{Location, Ordering, RefKind};
 
@@ -10,6 +10,7 @@ use super::host::cards_of;
 use super::{COLOUR_BITS, Colours, HostLoadBarriers, TWIN_WORD};
 use crate::ThreadContext;
 use crate::host::{ObjectRef, Slot, Word};
+use crate::sync::fence;
 
 /// The collector's half of the slow path.
 pub trait Healer: Send + Sync {
@@ -113,6 +114,8 @@ impl HostLoadBarriers {
         };
         if slots.count == 1 || slots.may_have_stale_one() {
             self.healer.heal(&slots);
+            // This thread may have made a copy. As with a new object, a plain store may now hand that to another.
+            fence(Release);
         }
         slots.value.get()
     }

@@ -163,3 +163,15 @@ fn a_weak_target_that_a_thread_gets_survives_and_one_that_it_misses_is_cleared()
     });
     assert_eq!(has_survived, [false, true]);
 }
+
+/// The collector waits, so the copy is the first thread's own work. A processor orders what a thread has only read
+/// before its later stores, and loom does not.
+#[test]
+fn a_copy_that_a_thread_makes_and_passes_on_by_a_plain_store_arrives_whole() {
+    const RACERS: &[Racer] = &[
+        |holder| holder.get(LEFT).inspect(|&target| holder.set(SPARE, target)),
+        |holder| holder.get(SPARE).inspect(|target| assert!(target.get(LEFT).is_none())),
+    ];
+    let has_arrived = check(2, || cycle(Collector::Waits, RACERS, |_, seen| seen[1] == seen[0]));
+    assert_eq!(has_arrived, [false, true]);
+}
