@@ -2,7 +2,7 @@
 
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
-use cranelift_codegen::ir::{Function, UserExternalName, types};
+use cranelift_codegen::ir::{Function, Opcode, UserExternalName, types};
 use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable, OptLevel};
 use cranelift_frontend::FunctionBuilder;
@@ -22,6 +22,8 @@ pub struct Compiler {
     optimising: OwnedTargetIsa,
     /// The same with the optimiser off, so that barriers and safepoints come out as they were written.
     literal: OwnedTargetIsa,
+    /// As `literal`, with a frame in every function. Cranelift's tail calls on x86_64 panic without that.
+    framed: OwnedTargetIsa,
 }
 
 impl Compiler {
@@ -38,7 +40,9 @@ impl Compiler {
             return Err(Error::Target("the address of the context cannot be in the context".into()));
         }
         environment.barriers.check_environment(&environment).map_err(Error::BarrierSet)?;
-        Ok(Self { environment, optimising: isa_with(isa, &[])?, literal: isa_with(isa, &[("opt_level", "none")])? })
+        let literal = isa_with(isa, &[("opt_level", "none")])?;
+        let framed = isa_with(&*literal, &[("preserve_frame_pointers", "true")])?;
+        Ok(Self { environment, optimising: isa_with(isa, &[])?, literal, framed })
     }
 
     /// The environment that it compiles for.
@@ -122,11 +126,13 @@ impl Compiler {
         let claims = self.isa().flags().enable_verifier().then(|| Claims::of(&body));
         claims.iter().try_for_each(|claims| self.check(&body.func, claims))?;
 
+        let is_tail_call = |inst| matches!(body.opcode(inst), Opcode::ReturnCall | Opcode::ReturnCallIndirect);
+        let isa = if body.insts().into_iter().any(is_tail_call) { &self.framed } else { &self.literal };
         let Body { func, origins, records, .. } = body;
         let base = func.params.base_srcloc();
         context.func = func;
         context.flowgraph();
-        let code = context.compile(&*self.literal, &mut ControlPlane::default()).map_err(|error| error.inner)?;
+        let code = context.compile(&**isa, &mut ControlPlane::default()).map_err(|error| error.inner)?;
         Ok(Compiled::new(code, base, origins, records, claims))
     }
 

@@ -11,3 +11,4 @@ mod moving_heap;
 mod optimiser;
 mod safepoints;
 mod sequences;
+mod tail_calls;
