@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use crate::frames::Activation;
 use crate::host::ObjectRef;
 use crate::sync::AtomicUsize;
+use crate::unwind::Landing;
 
 /// How many words pass between generated code and a stub's [`Helper`].
 pub const STUB_WORDS: usize = 4;
@@ -32,6 +33,7 @@ pub struct ThreadContext {
     pub(crate) activation: Activation,
     buffer_end: AtomicUsize,
     stack_limit: AtomicUsize,
+    pub(crate) landing: Landing,
 }
 
 impl ThreadContext {

@@ -30,9 +30,9 @@ impl Activation {
 
 /// What a frame pointer points at, on both targets.
 #[repr(C)]
-struct FrameRecord {
-    caller: usize,
-    return_address: usize,
+pub(crate) struct FrameRecord {
+    pub caller: usize,
+    pub return_address: usize,
 }
 
 /// A generated function that is in the middle of a call.
@@ -82,6 +82,14 @@ impl ThreadContext {
     /// trampoline, or it has no generated frames.
     pub unsafe fn frames(&self) -> Frames<'_> {
         Frames { activation: &self.activation, callee: self.activation.exit.load(Relaxed), thread: PhantomData }
+    }
+}
+
+impl Frames<'_> {
+    /// Leaves out the frames beyond the host code that entered the innermost.
+    pub(crate) fn innermost_activation(mut self) -> impl Iterator<Item = Frame> {
+        let activation = self.activation;
+        std::iter::from_fn(move || self.next().filter(|_| self.activation == activation))
     }
 }
 

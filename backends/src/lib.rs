@@ -2,7 +2,7 @@
 //!
 //! - [`none`], [`card`], [`satb`] and [`load`] are the sets. Each has a Rust twin, on the traits in [`host`].
 //! - [`ThreadContext`] and [`BumpRuntime`] give inline allocation and polls, with slow paths made by a [`Linker`].
-//! - [`CodeMap`] finds the references in a thread's generated frames.
+//! - [`CodeMap`] finds the references in a thread's generated frames, and [`HandlerMap`] unwinds them.
 
 pub mod card;
 mod context;
@@ -22,6 +22,7 @@ mod stack_maps;
 pub mod sync;
 mod target;
 mod trampolines;
+mod unwind;
 
 pub use context::{BARRIER_WORDS, Helper, STUB_WORDS, ThreadContext};
 pub use cranelift_jit;
@@ -34,3 +35,4 @@ pub use runtime::BumpRuntime;
 pub use stack_maps::{CodeMap, StackRoot};
 pub use target::Target;
 pub use tollgate_barrier_ir as ir;
+pub use unwind::HandlerMap;

@@ -34,7 +34,7 @@ impl BumpRuntime {
         Ok(Self { poll: Some(linker.stub("poll", poll)?), ..self })
     }
 
-    /// Has `trap`, which must not return, called in place of each trap instruction. The origin of the call, in the
+    /// Has `trap`, which must [throw](crate::HandlerMap::throw) or never return, called in place of each trap instruction. The origin of the call, in the
     /// innermost [frame](ThreadContext::frames), has the trap's code.
     pub fn with_traps(self, linker: &mut dyn Linker, trap: Helper) -> Result<Self, Error> {
         Ok(Self { trap: Some(linker.stub("trap", trap)?), ..self })

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use cranelift_codegen::CompiledCode;
-use cranelift_codegen::ir::SourceLoc;
+use cranelift_codegen::ir::{ExceptionTag, SourceLoc};
+use cranelift_codegen::isa::CallConv;
+use cranelift_codegen::{CompiledCode, Context, FinalizedMachExceptionHandler};
 
 use crate::checker::Claims;
 use crate::origin::Origins;
@@ -17,6 +18,19 @@ pub struct StackMap {
     pub return_offset: u32,
     /// Each 64-bit slot, as bytes below the frame pointer, and what it holds. A slot may hold null.
     pub slots: Box<[(u32, RefKind)]>,
+}
+
+/// Where a `try_call` goes on if its callee throws.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Handler {
+    /// The call's return address, in bytes from the start of the function.
+    pub return_offset: u32,
+    /// What it catches, or `None` for anything.
+    pub tag: Option<ExceptionTag>,
+    /// Its code, in bytes from the start of the function.
+    pub landing_offset: u32,
+    /// How far the stack pointer is below the frame pointer there.
+    pub frame_bytes: u32,
 }
 
 /// A run of machine code with one origin.
@@ -34,6 +48,10 @@ pub struct Span {
 pub struct Compiled {
     /// One map for each call that has live references.
     pub stack_maps: Vec<StackMap>,
+    /// The handlers of each `try_call`, in the order in which they are tried.
+    pub handlers: Vec<Handler>,
+    /// Whether some `try_call` has a callee whose convention keeps registers across a throw, as `tail` does not.
+    pub handlers_expect_registers: bool,
     /// The origins of the code, in order. The prologue and some moves have none.
     pub spans: Vec<Span>,
     /// What became of each barrier.
@@ -47,12 +65,16 @@ pub struct Compiled {
 
 impl Compiled {
     pub(crate) fn new(
-        code: &CompiledCode,
-        base: SourceLoc,
+        context: &Context,
         origins: Origins,
         barriers: Vec<BarrierRecord>,
         claims: Option<Claims>,
     ) -> Self {
+        let code = context.compiled_code().expect("the context has been compiled");
+        let (base, dfg) = (context.func.params.base_srcloc(), &context.func.dfg);
+        let handlers_expect_registers = dfg.exception_tables.values().any(|table| {
+            !matches!(dfg.signatures[table.signature()].call_conv, CallConv::Tail | CallConv::PreserveAll)
+        });
         let stack_maps = code.buffer.user_stack_maps().iter().map(|(return_offset, span, map)| StackMap {
             return_offset: *return_offset,
             slots: map.entries().map(|(ty, above_sp)| (span - above_sp, kind_of_slot(ty))).collect(),
@@ -63,7 +85,8 @@ impl Compiled {
             origin: OriginId::from_u32(run.loc.bits().wrapping_sub(base.bits())),
         });
         let frame_bytes = code.buffer.frame_layout().map_or(0, |layout| layout.frame_to_fp_offset);
-        Self { stack_maps: stack_maps.collect(), spans: spans.collect(), barriers, frame_bytes, claims, origins }
+        let (stack_maps, spans, handlers) = (stack_maps.collect(), spans.collect(), handlers(code));
+        Self { stack_maps, handlers, handlers_expect_registers, spans, barriers, frame_bytes, claims, origins }
     }
 
     /// The origin of the byte at `offset`. For a call, ask for the byte before its return address.
@@ -86,4 +109,18 @@ impl Compiled {
     pub fn is_slow_path(&self, origin: OriginId) -> bool {
         self.origins[origin].cold
     }
+}
+
+fn handlers(code: &CompiledCode) -> Vec<Handler> {
+    let each = code.buffer.call_sites().flat_map(|site| {
+        site.exception_handlers.iter().filter_map(move |handler| {
+            let (tag, landing_offset) = match *handler {
+                FinalizedMachExceptionHandler::Tag(tag, offset) => (Some(tag), offset),
+                FinalizedMachExceptionHandler::Default(offset) => (None, offset),
+                FinalizedMachExceptionHandler::Context(_) => return None,
+            };
+            Some(Handler { return_offset: site.ret_addr, tag, landing_offset, frame_bytes: site.frame_offset? })
+        })
+    });
+    each.collect()
 }

@@ -129,11 +129,10 @@ impl Compiler {
         let is_tail_call = |inst| matches!(body.opcode(inst), Opcode::ReturnCall | Opcode::ReturnCallIndirect);
         let isa = if body.insts().into_iter().any(is_tail_call) { &self.framed } else { &self.literal };
         let Body { func, origins, records, .. } = body;
-        let base = func.params.base_srcloc();
         context.func = func;
         context.flowgraph();
-        let code = context.compile(&**isa, &mut ControlPlane::default()).map_err(|error| error.inner)?;
-        Ok(Compiled::new(code, base, origins, records, claims))
+        context.compile(&**isa, &mut ControlPlane::default()).map_err(|error| error.inner)?;
+        Ok(Compiled::new(context, origins, records, claims))
     }
 
     /// Runs the [checker](crate::checker) on the CLIF that a compilation left in its `Context`. Compilation does this

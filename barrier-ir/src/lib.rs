@@ -30,7 +30,7 @@ mod place;
 pub use barrier::{Barrier, BarrierKind, BarrierRecord, Fact, Fate, LoopMotion, Reason};
 pub use barrier_set::BarrierSet;
 pub use body::Body;
-pub use compiled::{Compiled, Span, StackMap};
+pub use compiled::{Compiled, Handler, Span, StackMap};
 pub use compiler::{Callees, Compiler, isa_with};
 pub use cranelift_codegen as codegen;
 pub use cranelift_frontend as frontend;

@@ -12,3 +12,4 @@ mod optimiser;
 mod safepoints;
 mod sequences;
 mod tail_calls;
+mod unwinding;
