@@ -91,6 +91,13 @@ impl Slot {
         (self.location() != Location::Root).then_some(self.base)
     }
 
+    /// The first field of the same holder. A barrier that is about a whole object lays itself down on this, and the
+    /// passes then see that two elements of one array, or an element and a field, need it only once.
+    pub fn whole_holder(&self) -> Option<Self> {
+        let shape = Shape { shift: 0, offset: 0, location: Location::Field, ..self.shape };
+        self.holder().map(|base| Self { base, index: None, shape })
+    }
+
     /// The offset from the base, if it is constant.
     pub fn constant_offset(&self) -> Option<i32> {
         self.index.is_none().then_some(self.shape.offset)

@@ -13,3 +13,4 @@ mod safepoints;
 mod sequences;
 mod tail_calls;
 mod unwinding;
+mod whole_holder;
