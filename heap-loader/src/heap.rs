@@ -1,7 +1,7 @@
 //! What the loader asks of a heap.
 
 use tollgate_backends::host::{HostBarrierSet, ObjectRef};
-use tollgate_backends::ir::BarrierSet;
+use tollgate_backends::ir::{BarrierSet, Tagging};
 use tollgate_backends::{Linker, ThreadContext};
 
 use crate::Type;
@@ -47,6 +47,15 @@ pub unsafe trait Heap: Send + Sync + 'static {
 
     /// The constants of this heap.
     fn model(&self) -> Model;
+
+    /// How the references of structs are tagged, if they are maybe-references. Those of arrays never are.
+    ///
+    /// A [`Layout`] may then put the plain part over the references, so that a slot can hold any value. Dump each word
+    /// there with its address bits clear: the loader adds the address, unless the reference is null. Such a heap has
+    /// 64-bit references, and no raw phase.
+    fn tagging(&self) -> Option<Tagging> {
+        None
+    }
 
     /// The barriers for host code, which reads and writes the loader's own tables.
     fn host_barriers(&self) -> &dyn HostBarrierSet;

@@ -7,6 +7,7 @@ mod plan;
 mod start;
 mod stubs;
 mod table;
+mod tagged;
 mod trace;
 mod zones;
 

@@ -44,6 +44,7 @@ impl<H: Heap> Loader<H> {
             return Err(Refusal::Mismatched("its roots are different".into()));
         }
         let layouts: Vec<Layout> = catalogue.types.iter().map(|ty| resolve(&*heap, ty)).collect::<Result<_, _>>()?;
+        super::tagged::check(&*heap, &archive, &layouts)?;
         let mut waiting: Vec<_> = catalogue.types.iter().map(Some).collect();
         let reached = catalogue.roots.iter().flat_map(|root| &root.types);
         for ty in reached.filter_map(|&number| waiting[number as usize - 1].take()) {
@@ -62,7 +63,9 @@ impl<H: Heap> Loader<H> {
 
         let weak: Weak<Shared<H>> = Arc::downgrade(&shared);
         let enable = Box::new(move || weak.upgrade().iter().for_each(|shared| shared.enable_collections()));
-        shared.update(thread, |zones, thread| zones.begin_raw_phase(shared.heap.hold_collections(thread, enable)));
+        if shared.heap.tagging().is_none() {
+            shared.update(thread, |zones, thread| zones.begin_raw_phase(shared.heap.hold_collections(thread, enable)));
+        }
         Ok(Self(shared))
     }
 }

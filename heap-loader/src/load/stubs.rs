@@ -20,8 +20,8 @@ use tollgate_backends::ir::codegen::ir::{AbiParam, InstBuilder, MemFlagsData, Si
 use tollgate_backends::ir::codegen::isa::TargetIsa;
 use tollgate_backends::ir::frontend::{FunctionBuilder, FunctionBuilderContext};
 use tollgate_backends::ir::{
-    BarrierSet, Compiled, Compiler, ContextSource, Decorators, Emitter, Environment, Kind, Place, Poll, RefKind,
-    Runtime,
+    BarrierSet, Compiled, Compiler, ContextSource, Decorators, Emitter, Environment, Kind, Place, Poll, RefFormat,
+    RefKind, Runtime, Tagging,
 };
 use tollgate_backends::{Entry, Error, Linker, MachineCode, ModuleLinker, Target, jit_module};
 
@@ -70,8 +70,17 @@ pub fn stub_functions(
     elements_offset: usize,
     linker: &mut dyn Linker,
 ) -> Result<Vec<StubFunction>, Error> {
+    compile_all(isa, barriers, (encoding.format(linker), None), elements_offset)
+}
+
+fn compile_all(
+    isa: &dyn TargetIsa,
+    barriers: Box<dyn BarrierSet>,
+    references: (RefFormat, Option<Tagging>),
+    elements_offset: usize,
+) -> Result<Vec<StubFunction>, Error> {
     let mut environment = Environment::new(barriers, Box::new(NoSafepoints), ContextSource::PinnedRegister);
-    environment.refs = encoding.format(linker);
+    (environment.refs, environment.tagging) = references;
     let compiler = Compiler::new(isa, environment)?;
     SlotKind::ALL.into_iter().map(|kind| compile(&compiler, kind, elements_offset as i32)).collect()
 }
@@ -105,7 +114,11 @@ fn compile(compiler: &Compiler, kind: SlotKind, first: i32) -> Result<StubFuncti
         SlotKind::WeakField => ("store_weak_field", Place::field_at(holder, position), how.weak()),
         SlotKind::Element => ("store_element", Place::element(holder, first, position), how),
     };
-    kit.store_at(&mut builder, place, Kind::Ref, target, how.uninitialised());
+    if compiler.environment().tagging.is_some() && !matches!(kind, SlotKind::Element) {
+        super::tagged::store(&mut builder, &mut kit, place, target, how);
+    } else {
+        kit.store_at(&mut builder, place, Kind::Ref, target, how.uninitialised());
+    }
     let next = builder.ins().iadd_imm_s(link, size_of::<Link>() as i64);
     let is_last = builder.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, next, end);
     builder.ins().brif(is_last, done, &[], each, &[next.into()]);
@@ -153,7 +166,7 @@ impl Stubs {
         let (entry, barriers) = (linker.entry(&signature)?, heap.barrier_set(&mut linker)?);
         let (encoding, elements_offset) = (heap.host_barriers().encoding(), heap.model().elements_offset);
         let mut ids = Vec::new();
-        for function in stub_functions(&*isa, barriers, encoding, elements_offset, &mut linker)? {
+        for function in compile_all(&*isa, barriers, (encoding.format(&mut linker), heap.tagging()), elements_offset)? {
             let id = module.declare_anonymous_function(&signature)?;
             MachineCode::new(&function.context, id).define(&mut module)?;
             ids.push(id);

@@ -5,6 +5,7 @@ mod graph;
 mod heap;
 mod properties;
 mod strings;
+mod tagged;
 mod zones;
 
 use std::num::NonZeroUsize;
