@@ -5,10 +5,13 @@ mod decorators;
 mod elision;
 mod front_end;
 mod hierarchy;
+mod jit;
 mod load_checks;
 mod misuse;
 mod moving_heap;
 mod optimiser;
+#[path = "../common/property.rs"]
+mod property;
 mod safepoints;
 mod sequences;
 mod tail_calls;

@@ -1,23 +1,17 @@
 //! A heap that moves every live object at every allocation and every poll, and poisons what it leaves.
 
 use std::cell::{Cell, RefCell};
-use std::mem::ManuallyDrop;
 
-use tollgate_backends::cranelift_jit::JITModule;
-use tollgate_backends::cranelift_module::Module;
 use tollgate_backends::host::Word;
-use tollgate_backends::ir::codegen::ir::{Function, UserExternalName, Value};
-use tollgate_backends::ir::{BarrierSet, Compiler, ContextSource, Environment, Kind, RefKind, isa_with};
+use tollgate_backends::ir::codegen::ir::{UserExternalName, Value};
+use tollgate_backends::ir::{BarrierSet, ContextSource, Environment, RefKind};
 use tollgate_backends::none::NoBarriers;
-use tollgate_backends::{
-    BumpRuntime, CodeMap, Entry, Linker, MachineCode, ModuleLinker, Target, ThreadContext, jit_module,
-};
+use tollgate_backends::{BumpRuntime, CodeMap, ThreadContext};
 
-use crate::front_end::{FrontEnd, NAN_BOXING, NEXT, WORD, compile, signature};
+use crate::front_end::{FrontEnd, NAN_BOXING, NEXT, WORD};
+use crate::jit::{Callable, Jit};
 
 const POISON: u64 = 0xdead_dead_dead_dead;
-/// A byte of the header that a barrier may set.
-pub const DIRTY_FLAG: i32 = 7;
 type Object = Box<[Cell<u64>]>;
 
 #[derive(Default)]
@@ -28,20 +22,12 @@ pub struct Heap {
     live: RefCell<Vec<Object>>,
     /// Kept so that no address is used twice.
     dead: RefCell<Vec<Object>>,
-    /// Whether an object that has survived a collection must have its flag set when a reference is stored in it.
-    pub demands_barriers: Cell<bool>,
-    /// The reference fields of the survivors of the last collection.
-    fields_then: RefCell<Vec<[u64; 2]>>,
     pub collections: Cell<usize>,
     pub callback: Cell<Option<Callable>>,
 }
 
 fn address(object: &Object) -> u64 {
     object.as_ptr().expose_provenance() as u64
-}
-
-fn references(object: &Object) -> [u64; 2] {
-    [object[NEXT as usize / 8].get(), NAN_BOXING.address(object[WORD as usize / 8].get()).unwrap_or(0)]
 }
 
 impl Heap {
@@ -57,11 +43,6 @@ impl Heap {
     /// Generated code is waiting in a stub or an exit.
     pub fn collect(&self) {
         let old = self.live.take();
-        for (object, then) in old.iter().zip(self.fields_then.take()).filter(|_| self.demands_barriers.get()) {
-            let is_written = references(object).into_iter().zip(then).any(|(now, then)| now != then && now != 0);
-            assert!(!is_written || object[0].get() >> (8 * DIRTY_FLAG) != 0, "a store has lost its barrier");
-        }
-        old.iter().for_each(|object| object[0].set(object[0].get() & !(0xff << (8 * DIRTY_FLAG))));
         let mut copies = vec![None; old.len()];
         let mut forward = |word: u64, kind: RefKind| {
             let from = if kind == RefKind::Ref { Some(word) } else { NAN_BOXING.address(word) };
@@ -83,7 +64,6 @@ impl Heap {
             scanned += 1;
         }
         old.iter().flatten().for_each(|word| word.set(POISON));
-        self.fields_then.replace(self.live.borrow().iter().map(references).collect());
         self.dead.borrow_mut().extend(old);
         self.collections.set(self.collections.get() + 1);
     }
@@ -95,10 +75,7 @@ impl Heap {
     }
 
     pub fn call(&self, function: Callable, arguments: &[u64]) -> u64 {
-        let mut words = [arguments, &[0]].concat();
-        // SAFETY: the entry was made for this function, and the tests pass what it takes.
-        unsafe { self.context.enter(function.entry, function.code, &mut words) };
-        words[0]
+        function.call(&self.context, arguments)
     }
 }
 
@@ -114,23 +91,9 @@ extern "C" fn poll(context: &ThreadContext) {
     Heap::of(context).collect();
 }
 
-#[derive(Clone, Copy)]
-pub struct Callable {
-    entry: Entry,
-    code: *const u8,
-}
-
 pub struct Machine {
     pub heap: Box<Heap>,
-    module: ManuallyDrop<JITModule>,
-    compiler: Compiler,
-}
-
-impl Drop for Machine {
-    fn drop(&mut self) {
-        // SAFETY: the module is not used again, and none of its code is running.
-        unsafe { ManuallyDrop::take(&mut self.module).free_memory() }
-    }
+    jit: Jit,
 }
 
 impl Machine {
@@ -144,20 +107,19 @@ impl Machine {
         std::ptr::from_ref(&*heap).expose_provenance();
         // It is never cleared, so every poll takes its slow path.
         heap.context.interrupt();
-        let isa = isa_with(&*Target::native_isa(true).unwrap(), &[("opt_level", opt_level)]).unwrap();
-        let mut module = jit_module(isa).unwrap();
-        let linker = &mut ModuleLinker::new(&mut module, ContextSource::PinnedRegister);
-        let runtime = BumpRuntime::new(linker, allocate).and_then(|runtime| runtime.with_polls(linker, poll)).unwrap();
-        let mut environment = Environment::new(Box::new(barriers), Box::new(runtime), ContextSource::PinnedRegister);
-        environment.tagging = Some(NAN_BOXING);
-        Self { heap, compiler: Compiler::new(module.isa(), environment).unwrap(), module: ManuallyDrop::new(module) }
+        let jit = Jit::new(opt_level, |linker| {
+            let runtime =
+                BumpRuntime::new(linker, allocate).and_then(|runtime| runtime.with_polls(linker, poll)).unwrap();
+            let mut environment =
+                Environment::new(Box::new(barriers), Box::new(runtime), ContextSource::PinnedRegister);
+            environment.tagging = Some(NAN_BOXING);
+            environment
+        });
+        Self { heap, jit }
     }
 
     pub fn exit(&mut self, host: extern "C" fn(&ThreadContext) -> u64) -> UserExternalName {
-        let mut like = Function::new();
-        like.signature = self.module.make_signature();
-        let mut linker = ModuleLinker::new(&mut *self.module, ContextSource::PinnedRegister);
-        linker.exit("host", &signature(&like, 0), host as *const u8).unwrap()
+        self.jit.exit(host)
     }
 
     /// Compiles a function of `N` integers.
@@ -165,17 +127,7 @@ impl Machine {
         &mut self,
         build: impl FnOnce(&mut FrontEnd<'_, '_>, [Value; N]) -> Value,
     ) -> Callable {
-        let (context, compiled) = compile(&self.compiler, [Kind::I64; N], build).unwrap();
-        let id = self.module.declare_anonymous_function(&context.func.signature).unwrap();
-        let entry =
-            ModuleLinker::new(&mut *self.module, ContextSource::PinnedRegister).entry(&context.func.signature).unwrap();
-        MachineCode::new(&context, id).define(&mut *self.module).unwrap();
-        self.module.finalize_definitions().unwrap();
-        let code = self.module.get_finalized_function(id);
-        self.heap.code.insert(code.addr(), compiled.stack_maps);
-        // SAFETY: this is an entry trampoline.
-        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(self.module.get_finalized_function(entry)) };
-        Callable { entry, code }
+        self.jit.define(&self.heap.code, build).0
     }
 
     pub fn run<const N: usize>(

@@ -1,66 +1,82 @@
 //! Generated sequences of kit calls, in any control flow, give what a plain model of the heap gives.
 //!
 //! They cover what the sample language cannot say: every decorator, cycles with several entries, `select` of
-//! references, maybe-references, pointers into objects and odd addresses. The heap moves everything at each safepoint,
-//! and fails if an object was written without its barrier.
+//! references, maybe-references, pointers into objects and odd addresses. They run under each barrier set, on a heap
+//! that moves everything at each safepoint and fails if a barrier that it needs has not run.
 
+mod coverage;
 mod emit;
+mod heap;
+mod memory;
 mod model;
 mod program;
+mod sets;
+mod strategy;
+
+use std::cell::{Cell, RefCell};
 
 use proptest::prelude::*;
-use proptest::test_runner::{RngSeed, contextualize_config};
-use tollgate_backends::card::{CARD_MARK, CardBarriers};
-use tollgate_backends::ir::codegen::ir::{InstBuilder, MemFlagsData, Value, types};
-use tollgate_backends::ir::{Access, Barrier, Emitter, Fact, LoopMotion, ModRefBarrierSet};
+use proptest::sample::select;
+use tollgate_backends::ir::Fate;
 
-use crate::front_end::cards;
-use crate::moving_heap::{DIRTY_FLAG, Machine};
+use self::coverage::Coverage;
+use self::heap::Heap;
+use self::memory::Memory;
+use self::program::Block;
+use self::sets::Set;
+use crate::jit::Jit;
+use crate::property;
 
-/// The card table's rules, with a flag in the holder for a card.
-struct DirtyFlags(CardBarriers);
+/// For each barrier set.
+const CASES: u32 = 200;
 
-impl ModRefBarrierSet for DirtyFlags {
-    fn post_barrier(&self, emit: &mut Emitter<'_>, access: &Access, count: Option<Value>, new: Option<Value>) {
-        self.0.post_barrier(emit, access, count, new);
-    }
-
-    fn expand_barrier(&self, emit: &mut Emitter<'_>, barrier: &Barrier) {
-        assert_eq!(*barrier.kind, CARD_MARK);
-        let one = emit.ins().iconst(types::I8, 1);
-        emit.ins().store(MemFlagsData::trusted(), one, barrier.access.slot.base, DIRTY_FLAG);
-    }
-
-    fn may_eliminate(&self, barrier: &Barrier, fact: Fact<'_>) -> bool {
-        self.0.may_eliminate(barrier, fact)
-    }
-
-    fn loop_motion(&self, barrier: &Barrier) -> LoopMotion {
-        self.0.loop_motion(barrier)
-    }
-}
-
-proptest! {
-    #![proptest_config(contextualize_config(ProptestConfig {
-        cases: 400,
-        rng_seed: RngSeed::Fixed(1),
-        max_shrink_iters: 20_000,
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    }))]
-
-    #[test]
-    fn generated_code_agrees_with_the_model(program in program::program(), seeds: [u64; 2]) {
-        for level in ["speed", "none"] {
-            let mut machine = Machine::new(level, DirtyFlags(cards()));
-            machine.heap.demands_barriers.set(true);
-            let collect = machine.exit(crate::safepoints::collect);
-            let function = machine.define(|f, [seed, roots]| emit::emit(f, &program, collect, seed, roots));
-            for seed in seeds {
-                let mut roots = [0u64; program::ROOT_WORDS];
-                let result = machine.heap.call(function, &[seed, roots.as_mut_ptr().expose_provenance() as u64]);
-                prop_assert_eq!(result, model::run(&program, seed), "at opt_level={}", level);
+fn compare(
+    set: Set,
+    shift: Option<u8>,
+    program: &[Block],
+    seeds: [u64; 2],
+    coverage: &mut Coverage,
+) -> Result<(), TestCaseError> {
+    for level in ["speed", "none"] {
+        let heap = &*Heap::new(set, Memory::new(shift));
+        let mut jit = Jit::new(level, |linker| sets::environment(heap, linker));
+        let (collect, ref_bytes) = (jit.exit(sets::collect), heap.memory.encoding.ref_bytes() as i32);
+        let (function, barriers) =
+            jit.define(&heap.code, |f, values| emit::emit(f, program, collect, ref_bytes, values));
+        for seed in seeds {
+            heap.start(seed);
+            let result = function.call(&heap.context, &[seed, heap.memory.roots_address() as u64]);
+            heap.collect();
+            let (expected, path) = model::run(program, seed);
+            prop_assert_eq!((result, heap.fault.get()), (expected, None), "under {:?} at opt_level={}", set, level);
+            coverage.add_run(program, &path);
+        }
+        heap.demands().for_each(|demand| coverage.add(demand));
+        for record in barriers {
+            if let Fate::Elided(reason) = record.fate {
+                coverage.add(reason);
             }
         }
     }
+    Ok(())
+}
+
+#[test]
+fn generated_code_agrees_with_the_model() {
+    let (names, count) = (property::chosen_sets(Set::ALL.map(Set::name).into_iter()), Cell::new(0));
+    for set in Set::ALL.into_iter().filter(|set| names.contains(&set.name())) {
+        let coverage = RefCell::<Coverage>::default();
+        let cases = (strategy::program(), select(set.widths()), any::<[u64; 2]>());
+        let property = |(program, shift, seeds): (Vec<Block>, _, _)| {
+            count.update(|count| count + 1);
+            compare(set, shift, &program, seeds, &mut coverage.borrow_mut())
+        };
+        let gaps = || {
+            let elisions = set.elisions().into_iter().map(|reason| reason.to_string());
+            let gaps = coverage.borrow().gaps(elisions.chain(set.duties().iter().map(|&duty| duty.to_owned())));
+            gaps.into_iter().map(|gap| format!("under {}, {gap}", set.name())).collect()
+        };
+        property::check(CASES, &cases, property, gaps);
+    }
+    property::report("kit sequences", count.get());
 }

@@ -1,8 +1,11 @@
 //! What a generated program means.
 
-use tollgate_backends::ir::Kind;
+use tollgate_backends::ir::{Decorators, Kind};
 
-use super::program::{Block, DATA_BYTES, Data, FUEL, MIX, Step, VARIABLES, bytes, offset};
+use super::program::{
+    Block, DATA_BYTES, Data, FUEL, LENGTH, Link, MIX, Number, STAMP, Step, VARIABLES, bytes, field_offset, offset,
+};
+use crate::front_end::PLAIN;
 
 #[derive(Clone, Copy)]
 enum Word {
@@ -12,13 +15,17 @@ enum Word {
 
 #[derive(Clone)]
 struct Object {
+    owner: Option<usize>,
     next: Option<usize>,
+    weak: Option<usize>,
+    elements: [Option<usize>; LENGTH],
     word: Word,
     data: [u8; DATA_BYTES as usize],
 }
 
-const NEW: Object = Object { next: None, word: Word::Integer(0), data: [0; DATA_BYTES as usize] };
-/// The object whose data stands for the roots.
+const NEW: Object =
+    Object { owner: None, next: None, weak: None, elements: [None; _], word: Word::Integer(0), data: [0; _] };
+/// The object that stands for the roots.
 const ROOTS: usize = 0;
 
 struct Model {
@@ -26,6 +33,8 @@ struct Model {
     integers: [u64; VARIABLES],
     objects: [usize; VARIABLES],
     pointer: (usize, i32),
+    /// The object whose `next` the other pointer is at.
+    link_pointer: usize,
     word: Word,
 }
 
@@ -33,23 +42,26 @@ fn mix(sum: u64, value: u64) -> u64 {
     (sum.wrapping_mul(MIX as u64) ^ value).rotate_left(7)
 }
 
-pub fn run(program: &[Block], seed: u64) -> u64 {
-    let integers = [seed, seed >> 9, !seed >> 17];
-    let mut model =
-        Model { heap: vec![NEW; VARIABLES + 1], integers, objects: [1, 2, 3], pointer: (1, 0), word: NEW.word };
-    let mut block = &program[0];
+/// The result, and the blocks that ran.
+pub fn run(program: &[Block], seed: u64) -> (u64, Vec<usize>) {
+    let (heap, integers) = (vec![NEW; VARIABLES + 1], [seed, seed >> 9, !seed >> 17]);
+    let mut model = Model { heap, integers, objects: [1, 2, 3], pointer: (1, 0), link_pointer: 1, word: NEW.word };
+    (0..VARIABLES).for_each(|variable| model.stamp(variable));
+    let (mut path, mut next) = (Vec::new(), 0);
     for _ in 0..FUEL {
+        path.push(next);
+        let block = &program[next];
         block.steps.iter().for_each(|step| model.step(step));
-        block = &program[block.targets[usize::from(!model.is_odd(block.test))] % program.len()];
+        next = block.targets[usize::from(!model.is_odd(block.test))] % program.len();
     }
     let mut sum = model.integers.into_iter().fold(0, mix);
     for object in model.objects {
-        let next = model.heap[object].next.unwrap_or(object);
-        sum = [(object, 0), (object, 8), (object, 32), (next, 0)]
+        let [next, element] = [model.heap[object].next, model.heap[object].elements[1]].map(|to| to.unwrap_or(object));
+        sum = [(object, 0), (object, 8), (object, 32), (object, STAMP), (next, STAMP), (element, STAMP)]
             .into_iter()
             .fold(sum, |sum, at| mix(sum, model.read(at, Kind::I64)));
     }
-    sum
+    (sum, path)
 }
 
 impl Model {
@@ -57,14 +69,31 @@ impl Model {
         self.integers[integer] & 1 == 1
     }
 
-    fn find(&self, data: Data, kind: Kind) -> (usize, i32) {
+    fn number(&self, Number(constant, bit): Number) -> usize {
+        usize::from(constant) + usize::from(bit.is_some_and(|integer| self.is_odd(integer)))
+    }
+
+    fn find(&self, data: Data, kind: Kind, how: Decorators) -> (usize, i32) {
         match data {
-            Data::Field { object, slot, .. } | Data::Far { object, slot, .. } => {
-                (self.objects[object], offset(slot.into(), kind))
-            }
-            Data::Element { object, index } => (self.objects[object], offset(self.integers[index], kind)),
+            Data::Field { object, slot, .. } => (self.objects[object], field_offset(slot, kind, how)),
+            Data::Element { object, index, .. } => (self.objects[object], offset(self.integers[index], kind)),
             Data::Pointer => self.pointer,
             Data::Root { slot } => (ROOTS, offset(slot.into(), kind)),
+        }
+    }
+
+    fn link(&mut self, link: Link) -> &mut Option<usize> {
+        match link {
+            Link::Next(object, _) => &mut self.heap[self.objects[object]].next,
+            Link::Weak(object, _) => &mut self.heap[self.objects[object]].weak,
+            Link::Owner(object, _) => &mut self.heap[self.objects[object]].owner,
+            Link::Element(object, index, _) => {
+                let index = self.number(index);
+                &mut self.heap[self.objects[object]].elements[index]
+            }
+            Link::Pointer => &mut self.heap[self.link_pointer].next,
+            Link::Root => &mut self.heap[ROOTS].next,
+            Link::WeakRoot => &mut self.heap[ROOTS].weak,
         }
     }
 
@@ -89,22 +118,27 @@ impl Model {
         self.heap.push(object);
     }
 
+    fn stamp(&mut self, variable: usize) {
+        self.absorb(0, 1);
+        self.write((self.objects[variable], STAMP), Kind::I64, self.integers[0]);
+    }
+
     fn step(&mut self, step: &Step) {
         let (objects, integers) = (self.objects, self.integers);
         match *step {
             Step::Mix(to, from) => self.absorb(to, integers[from]),
             Step::Set(to, value) => self.integers[to] = value as u64,
-            Step::Load(to, data, kind, _) => self.absorb(to, self.read(self.find(data, kind), kind)),
-            Step::Store(data, kind, from, _) => self.write(self.find(data, kind), kind, integers[from]),
-            Step::StoreZero(data, kind) => self.write(self.find(data, kind), kind, 0),
+            Step::Load(to, data, kind, how) => self.absorb(to, self.read(self.find(data, kind, how), kind)),
+            Step::Store(data, kind, from, how) => self.write(self.find(data, kind, how), kind, integers[from]),
+            Step::StoreZero(data, kind) => self.write(self.find(data, kind, PLAIN), kind, 0),
             Step::AtomicAdd(with, data, kind) => {
-                let at = self.find(data, kind);
+                let at = self.find(data, kind, PLAIN);
                 let old = self.read(at, kind);
                 self.write(at, kind, old.wrapping_add(integers[with]));
                 self.absorb(with, old);
             }
             Step::Cmpxchg(expected, data, kind, new) => {
-                let at = self.find(data, kind);
+                let at = self.find(data, kind, PLAIN);
                 let old = self.read(at, kind);
                 if old == integers[expected] & u64::MAX >> (64 - 8 * bytes(kind)) {
                     self.write(at, kind, integers[new]);
@@ -121,33 +155,55 @@ impl Model {
                     .for_each(|word| self.write((objects[object], 8 * i32::from(word)), Kind::I64, integers[value]));
             }
             Step::New(to) => self.allocate(to, NEW),
-            Step::Clone(to, from) => self.allocate(to, self.heap[objects[from]].clone()),
-            Step::Link(holder, next, _) => self.heap[objects[holder]].next = next.map(|next| objects[next]),
-            Step::Follow(to, from, ..) => self.objects[to] = self.heap[objects[from]].next.unwrap_or(objects[to]),
-            Step::Swap(holder, with) => {
-                self.objects[with] = self.heap[objects[holder]].next.replace(objects[with]).unwrap_or(objects[with]);
+            Step::Construct { to, with, .. } => {
+                self.allocate(to, Object { owner: Some(objects[with]), next: Some(objects[with]), ..NEW });
+                self.stamp(to);
             }
-            Step::LinkIfSame(holder, expected, new) => {
-                let next = &mut self.heap[objects[holder]].next;
-                let is_same = *next == Some(objects[expected]);
+            Step::Clone(to, from) => self.allocate(to, self.heap[objects[from]].clone()),
+            Step::CloneElements(to, from) => {
+                self.allocate(to, Object { elements: self.heap[objects[from]].elements, ..NEW });
+            }
+            Step::Link(link, value, _) => *self.link(link) = value.map(|value| objects[value]),
+            Step::Follow(to, link, ..) => self.objects[to] = self.link(link).unwrap_or(objects[to]),
+            Step::Peek(link, other, _) => {
+                let is_same = *self.link(link) == Some(objects[other]);
+                self.absorb(0, is_same.into());
+            }
+            Step::Swap(link, with) => {
+                self.objects[with] = self.link(link).replace(objects[with]).unwrap_or(objects[with])
+            }
+            Step::LinkIfSame(link, expected, new, ..) => {
+                let slot = self.link(link);
+                let is_same = *slot == expected.map(|expected| objects[expected]);
                 if is_same {
-                    *next = Some(objects[new]);
+                    *slot = Some(objects[new]);
                 }
                 self.absorb(0, is_same.into());
+            }
+            Step::CopyLinks([from, to], starts, count, _) => {
+                let ([source, start], count) = (starts.map(usize::from), self.number(count));
+                let elements = self.heap[objects[from]].elements;
+                self.heap[objects[to]].elements[start..][..count].copy_from_slice(&elements[source..][..count]);
+            }
+            Step::FillLinks(object, value, start, count, _) => {
+                let count = self.number(count);
+                self.heap[objects[object]].elements[start.into()..][..count].fill(value.map(|value| objects[value]));
             }
             Step::Select(to, test, arms) => self.objects[to] = objects[arms[usize::from(!self.is_odd(test))]],
             Step::Same(to, [left, right]) => self.absorb(to, (objects[left] == objects[right]).into()),
             Step::Point(object, index) => self.pointer = (objects[object], offset(integers[index], Kind::I64)),
             Step::PointIfOdd(object, test) if self.is_odd(test) => self.pointer = (objects[object], 8),
+            Step::PointAtLink(object) => self.link_pointer = objects[object],
             Step::Box(object, test) if self.is_odd(test) => self.word = Word::Object(objects[object]),
             Step::Box(_, integer) => self.word = Word::Integer(integers[integer] >> 16),
             Step::Unbox(to) => match self.word {
                 Word::Object(object) => self.objects[to] = object,
                 Word::Integer(integer) => self.absorb(to, integer),
             },
-            Step::StoreWord(holder) => self.heap[objects[holder]].word = self.word,
-            Step::LoadWord(holder) => self.word = self.heap[objects[holder]].word,
-            Step::PointIfOdd(..) | Step::Poll | Step::Call => {}
+            Step::StoreWord(holder, ..) => self.heap[objects[holder]].word = self.word,
+            Step::LoadWord(holder, ..) => self.word = self.heap[objects[holder]].word,
+            Step::SwapWord(holder, _) => std::mem::swap(&mut self.word, &mut self.heap[objects[holder]].word),
+            Step::PointIfOdd(..) | Step::KeepAlive(_) | Step::Publish | Step::Poll | Step::Call => {}
             Step::Repeat(turns, ref steps) => {
                 for _ in 0..turns.map_or(3, |turns| integers[turns] & 3) {
                     steps.iter().for_each(|step| self.step(step));
