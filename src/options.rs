@@ -1,8 +1,8 @@
 //! The options that several commands share.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use tollgate_lang::ENGINES;
 use tollgate_lang::machine::EngineKind;
+use tollgate_lang::{ENGINES, jit};
 use tollgate_runtime::{HeapConfig, RefWidth, collector_names};
 
 /// The options that decide what code a program compiles to.
@@ -54,6 +54,7 @@ pub struct EngineOption {
 }
 
 fn engine_parser() -> impl TypedValueParser<Value = EngineKind> {
-    PossibleValuesParser::new(ENGINES.iter().map(|engine| engine.name))
-        .map(|name| *ENGINES.iter().find(|engine| engine.name == name).expect("the name came from this list"))
+    let engines = || ENGINES.iter().chain([&jit::UNOPTIMISED]);
+    PossibleValuesParser::new(engines().map(|engine| engine.name))
+        .map(move |name| *engines().find(|engine| engine.name == name).expect("the name came from this list"))
 }

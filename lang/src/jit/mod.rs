@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tollgate_backends::cranelift_jit::JITModule;
 use tollgate_backends::cranelift_module::{Linkage, Module};
-use tollgate_backends::ir::ContextSource;
+use tollgate_backends::ir::{ContextSource, isa_with};
 use tollgate_backends::{Entry, Error, ModuleLinker, Target, jit_module};
 use tollgate_runtime::{Mutator, Word};
 
@@ -24,10 +24,14 @@ use crate::machine::{Argument, Engine, EngineKind, Machine, RunError};
 use crate::tree::FunctionId;
 
 /// The entry of the list of engines.
-pub(crate) const ENGINE: EngineKind = EngineKind {
-    name: "jit",
-    compile: |machine| Ok(Box::new(Jit::new(machine).map_err(|error| RunError::Compile(error.into()))?)),
-};
+pub(crate) const ENGINE: EngineKind = EngineKind { name: "jit", compile: |machine| compile(machine, "speed") };
+
+/// The JIT at `opt_level=none`, which tells a fault of the optimiser from one of the barriers.
+pub const UNOPTIMISED: EngineKind = EngineKind { name: "jit-unoptimised", compile: |machine| compile(machine, "none") };
+
+fn compile(machine: &Machine, opt_level: &str) -> Result<Box<dyn Engine>, RunError> {
+    Ok(Box::new(Jit::new(machine, opt_level).map_err(|error| RunError::Compile(error.into()))?))
+}
 
 /// What a call adds to its callee's frame, beside its arguments: the return address and the frame pointer.
 const FRAME_RECORD_BYTES: usize = 16;
@@ -51,8 +55,8 @@ struct Jit {
 }
 
 impl Jit {
-    fn new(machine: &Machine) -> Result<Self, Error> {
-        let isa = Target::native_isa(machine.heap().config().verify)?;
+    fn new(machine: &Machine, opt_level: &str) -> Result<Self, Error> {
+        let isa = isa_with(&*Target::native_isa(machine.heap().config().verify)?, &[("opt_level", opt_level)])?;
         let mut owned = OwnedModule(ManuallyDrop::new(jit_module(isa.clone())?));
         let module = &mut *owned.0;
         let mut unit = Unit::new(machine, &*isa, &mut ModuleLinker::new(module, ContextSource::PinnedRegister))?;
