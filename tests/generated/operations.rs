@@ -14,7 +14,8 @@ pub fn traced(source: &str) -> String {
         true => format!("print(\"{MARK}\", {}); {line}\n", index + 1),
         false => format!("{line}\n"),
     };
-    source.lines().enumerate().map(trace).collect()
+    // An archived initialiser may not print. The globals are written in the order in which they start either way.
+    source.replace("archived ", "").lines().enumerate().map(trace).collect()
 }
 
 /// The names of operations that have run.

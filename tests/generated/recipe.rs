@@ -6,9 +6,10 @@
 use std::fmt;
 
 use proptest::collection::vec;
+use proptest::option;
 use proptest::prelude::*;
 
-use crate::writer;
+use crate::{program, threads, traps};
 
 /// One statement. Only some kinds use the blocks.
 #[derive(Clone, Debug)]
@@ -27,11 +28,21 @@ pub struct Function {
 
 /// A whole program. It prints as its source.
 #[derive(Clone)]
-pub struct Recipe(pub Vec<Function>);
+pub struct Recipe {
+    pub functions: Vec<Function>,
+    /// How many of the functions, from the first, also run before the dump of an archive.
+    pub archived: usize,
+    /// What threads do while they race: indexes into [`threads::OPERATIONS`].
+    pub race: Vec<usize>,
+    /// The trap that the program risks, as an index into [`traps::KINDS`].
+    pub trap: Option<usize>,
+    /// Chooses which widths, stress and load modes the program is run with.
+    pub turn: u8,
+}
 
 impl fmt::Debug for Recipe {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "\n{}", writer::program(self))
+        write!(f, "\n// turn {}\n{}", self.turn, program::source(self))
     }
 }
 
@@ -53,5 +64,13 @@ fn statement(depth: u32) -> BoxedStrategy<Statement> {
 pub fn recipe() -> impl Strategy<Value = Recipe> {
     // Short functions are there to be inlined.
     let body = prop_oneof![vec(statement(1), 0..3), vec(statement(3), 0..12)];
-    vec((body, choices()).prop_map(|(body, choices)| Function { choices, body }), 1..7).prop_map(Recipe)
+    let functions = vec((body, choices()).prop_map(|(body, choices)| Function { choices, body }), 1..7);
+    let (race, trap) = (vec(0..threads::OPERATIONS.len(), 1..5), option::weighted(0.25, 0..traps::KINDS.len()));
+    (functions, 0..3usize, race, trap, any::<u8>()).prop_map(|(functions, archived, race, trap, turn)| Recipe {
+        functions,
+        archived,
+        race,
+        trap,
+        turn,
+    })
 }

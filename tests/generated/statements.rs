@@ -2,7 +2,7 @@
 
 use crate::recipe::Statement;
 use crate::world::{self, ARRAYS, MAX_LENGTH, MIN_LENGTH, TYPES, Ty};
-use crate::writer::Writer;
+use crate::writer::{Licence, Writer};
 
 /// The depth of a statement's expressions.
 const ROOM: u32 = 2;
@@ -28,7 +28,9 @@ impl Writer<'_> {
 
     fn simple(&mut self) {
         let (kind, ty) = (self.choose(34), self.pick(&TYPES));
+        let is_archived = self.licence == Licence::Archived;
         let line = match kind {
+            2 | 3 | 11 | 31 if let Licence::Trap(trap) = self.licence => return self.risk(trap),
             0..=2 => {
                 let value = self.nullable(ty, ROOM);
                 return self.observe_nullable(&value, ty);
@@ -51,13 +53,13 @@ impl Writer<'_> {
             24 => return self.weak(),
             25 => return self.jump(),
             26 | 27 => return self.call_statement(),
-            28 => {
+            28 if !is_archived => {
                 let ty = self.pick(&["i64", "f64", "bool", "str"]);
                 format!("{}({}, sum);", self.pick(&["print", "eprint"]), self.nullable(ty, ROOM))
             }
             29 => return self.bulk(),
             30 if self.spend(20) => "gc();".into(),
-            _ if !world::is_reference(ty) => "assert(now() <= now());".into(),
+            _ if !world::is_reference(ty) && !is_archived => "assert(now() <= now());".into(),
             _ => format!("{};", self.nullable(ty, ROOM)),
         };
         self.line(&line);
@@ -170,7 +172,9 @@ impl Writer<'_> {
         };
         match (result, call) {
             (Some(ty), Some(call)) => self.observe(&call, ty),
-            (None, Some(call)) if kind > 0 && self.spend(20) => self.line(&format!("join(spawn {call});")),
+            (None, Some(call)) if kind > 0 && self.licence != Licence::Archived && self.spend(20) => {
+                self.line(&format!("join(spawn {call});"))
+            }
             (None, Some(call)) => self.line(&format!("{call};")),
             (_, None) => {}
         }
@@ -180,7 +184,7 @@ impl Writer<'_> {
     }
 
     fn compound(&mut self, Statement { body, otherwise, .. }: &Statement) {
-        match self.choose(14) {
+        match self.choose(15) {
             0 | 1 => {
                 let (first, second) = (self.flag(ROOM), self.flag(ROOM));
                 self.line(&format!("if {first} {{"));
@@ -217,6 +221,7 @@ impl Writer<'_> {
             }
             8 | 9 if self.affords(MAX_LENGTH * body.len()) => self.array_loop(body),
             10 if self.affords(4 * body.len()) => self.list_loop(body),
+            14 if self.licence != Licence::Archived && self.spend(60) => self.race(body),
             _ if self.affords(3 * body.len()) => self.counted_loop(body),
             _ => self.statements(body),
         }

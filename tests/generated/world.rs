@@ -1,7 +1,9 @@
 //! The types, globals and helpers that every generated program has.
 //!
 //! A reference is *sure* if it is never null. Only sure references are followed without a test, and every array has
-//! at least [`MIN_LENGTH`] elements: that is why no program traps.
+//! at least [`MIN_LENGTH`] elements: that is why a program traps only where it is meant to.
+//!
+//! Every global here is archived, so that generated functions can build what an archive holds.
 
 use std::fmt::Write;
 
@@ -86,8 +88,8 @@ pub const MEMBERS: &[Member] = &[
 
 /// Only generated code is indented with spaces, which is how tracing finds it.
 const HELPERS: &str = "\
-global total: i64;
-global kept: Pair;
+archived global total: i64;
+archived global kept: Pair;
 fn or_node(x: Node, other: Node) -> Node { if x == null { return other; } return x; }
 fn keep(x: Node) -> Node { kept = new Pair { first: x, rest: kept }; return x; }
 fn doom(holder: Node) { holder.peer = new Node { a: 77 }; }
@@ -147,7 +149,7 @@ pub fn declarations() -> String {
         format!("struct Node {{ {}, weak peer: Node }}\nstruct Pair {{ {} }}\n", fields("Node"), fields("Pair"));
     for global in MEMBERS.iter().filter(|member| member.owner.is_empty()) {
         let value = if global.sure { format!(" = {}", fresh(global.ty)) } else { String::new() };
-        writeln!(text, "{}global {}: {}{value};", qualifier(global), global.name, global.ty).unwrap();
+        writeln!(text, "archived {}global {}: {}{value};", qualifier(global), global.name, global.ty).unwrap();
     }
     text + HELPERS + &ARRAYS.map(array_helpers).concat()
 }

@@ -1,11 +1,13 @@
-//! Turns a recipe into source: one statement a line, and `main` last.
+//! Turns the recipe of a function into source, with one statement a line.
 //!
 //! A function calls only earlier ones, or itself with a smaller `depth`, and the cost of each loop and call is known
 //! as it is written: that is why every program ends, and soon.
 
 use std::collections::BTreeMap;
 
-use crate::recipe::{Function, Recipe};
+use tollgate_lang::machine::TrapKind;
+
+use crate::recipe::Function;
 use crate::world::{self, TYPES, Ty};
 
 /// Roughly the most statements that one call of a function runs, before its recursion.
@@ -24,10 +26,20 @@ pub struct Signature {
     pub cost: usize,
 }
 
+/// What a function may do, beside the ordinary.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Licence {
+    /// It runs before a dump, so it neither prints, reads the clock nor starts a thread.
+    Archived,
+    Ordinary,
+    Trap(TrapKind),
+}
+
 /// The state of writing one function.
 pub struct Writer<'a> {
     pub earlier: &'a [Signature],
     pub own: Signature,
+    pub licence: Licence,
     pub self_calls: usize,
     choices: std::vec::IntoIter<u8>,
     text: String,
@@ -45,31 +57,15 @@ pub struct Writer<'a> {
     names: usize,
 }
 
-pub fn program(recipe: &Recipe) -> String {
-    let (mut text, mut signatures) = (world::declarations(), Vec::new());
-    let mut main = String::new();
-    for function in &recipe.0 {
-        let (code, signature) = Writer::function(&signatures, function);
-        text += &code;
-        let arguments: String = signature.parameters.iter().map(|ty| format!(", {}", world::global(ty))).collect();
-        let call = format!("{}(round * {MAX_DEPTH}{arguments})", signature.name);
-        main += &signature
-            .result
-            .map_or(format!("        {call};\n"), |ty| format!("        {} = {call};\n", world::global(ty)));
-        signatures.push(signature);
-    }
-    // The collection makes what the first round built old, for the second to store young objects into.
-    text + &format!("fn main() {{\n    for round in 0..2 {{\n{main}        print(total);\n        gc();\n    }}\n}}\n")
-}
-
 impl<'a> Writer<'a> {
-    fn function(earlier: &'a [Signature], function: &Function) -> (String, Signature) {
+    pub fn function(earlier: &'a [Signature], function: &Function, licence: Licence) -> (String, Signature) {
         let own = Signature { name: format!("f{}", earlier.len()), parameters: Vec::new(), result: None, cost: 1 };
         let (choices, text, variables, constants, walked) = Default::default();
         let (self_calls, indent, weight, in_loop, names) = (0, 1, 1, false, 0);
         let mut writer = Writer {
             earlier,
             own,
+            licence,
             self_calls,
             choices,
             text,
