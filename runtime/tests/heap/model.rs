@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::{Config, RngSeed, TestRunner, contextualize_config};
 use tollgate_runtime::FieldKind::{self, I32, I64, Ref as Strong, U8, WeakRef};
 use tollgate_runtime::{ArrayType, Heap, HeapConfig, Local, Mutator, Place, Ref, StructType, collector_names};
 
@@ -258,7 +258,12 @@ fn agrees_with_the_model(stress: bool) {
         let (limit, cases) = if collector == "none" { (256 * MB, 2) } else { (12 * MB, 24) };
         let rng_seed = RngSeed::Fixed(seed as u64 * 2 + u64::from(stress));
         let moved = std::cell::Cell::new(0);
-        let mut runner = TestRunner::new(Config { cases, rng_seed, failure_persistence: None, ..Config::default() });
+        let mut runner = TestRunner::new(contextualize_config(Config {
+            cases,
+            rng_seed,
+            failure_persistence: None,
+            ..Config::default()
+        }));
         let outcome = runner.run(&prop::collection::vec(op(), 1..800), |ops| {
             let heap = Heap::new(&HeapConfig { stress, ..config(collector, limit, encoding) }).unwrap();
             let mut run = Run::new(&heap);
