@@ -173,6 +173,17 @@ fn nesting_is_limited() {
 }
 
 #[test]
+fn a_run_of_unary_operators_takes_no_more_memory_than_two() {
+    let tree = |run: String| format!("{:?}", compile(&in_main(&format!("{run};"))).unwrap().functions);
+    for (operator, operand, node) in [("-", "a[0]", "Negate("), ("!", "true", "Not(")] {
+        for (length, nodes) in [(1, 1), (2, 2), (3, 1), (900, 2), (901, 1)] {
+            assert_eq!(tree(operator.repeat(length) + operand).matches(node).count(), nodes);
+        }
+    }
+    assert_refused(&in_main(&"-".repeat(MAX_SOURCE_BYTES - 1000)), 3, "nested deeper");
+}
+
+#[test]
 fn reports_are_short_and_harmless() {
     let long = "x".repeat(1 << 20);
     let report = compile(&format!("fn main() {{ print(\"{long}é\x1b[2J\u{9b}\", {long}); }}")).unwrap_err().to_string();

@@ -1,5 +1,7 @@
 //! The grammar of expressions, by precedence climbing.
 
+use std::mem::discriminant;
+
 use super::ast::{Expr, ExprKind, Link, Operator};
 use super::lexer::{self, Token};
 use super::parser::Parser;
@@ -42,6 +44,26 @@ impl Operator {
             (first, self),
             (Self::Arithmetic(_), Self::Arithmetic(_)) | (Self::And, Self::And) | (Self::Or, Self::Or)
         )
+    }
+}
+
+/// Three of a unary operator mean what one does. Each is one byte of source, and would take over a hundred as trees.
+fn without_double(kind: ExprKind<'_>) -> ExprKind<'_> {
+    let repeated = |outer: &ExprKind<'_>| {
+        outer.unary_operand().is_some_and(|inner| discriminant(&inner.kind) == discriminant(outer))
+    };
+    if !(repeated(&kind) && kind.unary_operand().is_some_and(|second| repeated(&second.kind))) {
+        return kind;
+    }
+    (0..2).fold(kind, |kind, _| match kind {
+        ExprKind::Negate(inner) | ExprKind::Not(inner) => inner.kind,
+        other => other,
+    })
+}
+
+impl<'a> ExprKind<'a> {
+    fn unary_operand(&self) -> Option<&Expr<'a>> {
+        if let Self::Negate(operand) | Self::Not(operand) = self { Some(operand) } else { None }
     }
 }
 
@@ -108,7 +130,7 @@ impl<'a> Parser<'a> {
         };
         let pos = self.advance()?.pos;
         let operand = self.nested(Self::unary)?;
-        self.node(pos, operand.height, kind(Box::new(operand)))
+        self.node(pos, operand.height, without_double(kind(Box::new(operand))))
     }
 
     fn postfix(&mut self) -> Result<Expr<'a>> {
