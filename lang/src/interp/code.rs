@@ -37,7 +37,7 @@ pub struct Registers {
 /// The number of a register. The instruction says in which file.
 pub type Register = u32;
 
-/// An operand that is a register plus a constant, so that reading either takes no branch. A `bool` is 0 or 1, and an
+/// An operand that is a register plus a constant, so that reading either takes no branch. A `bool` is false if 0, and an
 /// `f64` is its bits.
 #[derive(Clone, Copy)]
 pub struct Scalar {

@@ -168,7 +168,8 @@ impl Compiler<'_> {
             ExprKind::Compare(comparison, operands) => {
                 let ([left, right], outcomes) = (&**operands, Outcomes::of(*comparison, wanted));
                 match left.ty {
-                    Type::I64 | Type::Bool => Op::JumpInt(0, outcomes, self.scalar(left), self.scalar(right)),
+                    Type::I64 => Op::JumpInt(0, outcomes, self.scalar(left), self.scalar(right)),
+                    Type::Bool => Op::JumpInt(0, outcomes, self.zero_or_one(left), self.zero_or_one(right)),
                     Type::F64 => Op::JumpFloat(0, outcomes, self.scalar(left), self.scalar(right)),
                     _ => Op::JumpObject(0, outcomes, self.object(left), self.object(right)),
                 }
@@ -179,6 +180,13 @@ impl Compiler<'_> {
         };
         jumps.push(self.emit(condition.pos, op));
         self.next = outer;
+    }
+
+    /// An archive may hold any byte for a `bool`, and all but zero are true.
+    fn zero_or_one(&mut self, condition: &Expr) -> Scalar {
+        let register = self.register(Type::Bool);
+        self.truth(register, condition);
+        Scalar::register(register)
     }
 
     /// The first operand that is `decisive` makes the whole so.

@@ -139,7 +139,7 @@ impl Compiler<'_> {
     }
 
     /// The value of a condition.
-    fn truth(&mut self, to: Register, condition: &Expr) {
+    pub fn truth(&mut self, to: Register, condition: &Expr) {
         let mut fails = Vec::new();
         self.jump_if(condition, false, &mut fails);
         self.emit(condition.pos, Op::Move(to, Scalar::constant(1)));

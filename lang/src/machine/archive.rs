@@ -16,7 +16,7 @@ use crate::Checked;
 use crate::archive::{self, Load};
 use crate::limits::with_tree_stack;
 use crate::source::harmless;
-use crate::tree::GlobalId;
+use crate::tree::{GlobalId, Type};
 
 /// Where cores are short, this leaves the compiler a tenth of each.
 const COMPILER_NICENESS: i32 = 10;
@@ -98,6 +98,7 @@ impl Machine {
         let is_first = is_pending.load(Relaxed) != 0;
         match (value, self.layout.globals[global]) {
             (Value::Scalar(bits), Cell::Scalar(index)) if is_first => {
+                let bits = if self.program.globals[global].ty == Type::Bool { u64::from(bits != 0) } else { bits };
                 self.layout.scalars[index].store(bits as i64, Relaxed)
             }
             (Value::Reference(Some(object)), Cell::Root(index)) if is_first => {

@@ -18,7 +18,7 @@ pub enum Cell {
     Root(usize),
 }
 
-/// A program's types and cells in one heap. In an object, a `bool` is a byte that holds 0 or 1.
+/// A program's types and cells in one heap. In an object, a `bool` is a byte, and is true unless that is 0.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Layout {

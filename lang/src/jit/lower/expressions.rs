@@ -140,6 +140,11 @@ impl Lowering<'_, '_> {
         if ty == Type::F64 {
             return self.builder.ins().fcmp(float, left, right);
         }
+        if ty == Type::Bool {
+            // An archive may hold any byte for a `bool`, and all but zero are true.
+            let [left, right] = [left, right].map(|bits| self.builder.ins().icmp_imm_u(IntCC::NotEqual, bits, 0));
+            return self.builder.ins().icmp(int, left, right);
+        }
         if !ty.is_reference() {
             return self.builder.ins().icmp(int, left, right);
         }
