@@ -164,6 +164,19 @@ fn a_weak_target_that_a_thread_gets_survives_and_one_that_it_misses_is_cleared()
     assert_eq!(has_survived, [false, true]);
 }
 
+/// A poll's slow path turns the thread's barrier off if the cycle has ended.
+#[test]
+fn a_thread_that_stops_checking_colours_sees_only_healed_slots() {
+    const RACERS: &[Racer] = &[|holder| {
+        let thread = holder.0.thread();
+        thread.heap.collector.thread_polled(&thread.context);
+        holder.get(LEFT)
+    }];
+    let agrees =
+        check(3, || cycle(Collector::Races, RACERS, |holder, seen| seen[0] == holder.get(RIGHT).map(Node::word)));
+    assert_eq!(agrees, [true]);
+}
+
 /// The collector waits, so the copy is the first thread's own work. A processor orders what a thread has only read
 /// before its later stores, and loom does not.
 #[test]
