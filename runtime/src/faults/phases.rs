@@ -1,7 +1,7 @@
 //! A thread starts, and another exits, in the middle of each phase of each collector.
 //!
-//! Each moves an object from the far end of a list to a root. That takes the barriers of the phase: a log that is
-//! opened for the one and flushed for the other, or the colours of the cycle. In a pause, both must wait for its end.
+//! Each moves an object from the far end of its own list to a root. That takes the barriers of the phase: a log that
+//! is opened for the one and flushed for the other, or the colours of the cycle. In a pause, both must wait for its end.
 
 use std::sync::mpsc::{Receiver, channel};
 use std::thread;
@@ -16,10 +16,12 @@ const LENGTH: usize = 60;
 const NEXT: usize = 0;
 const ITEM: usize = 1;
 const WEAK_ITEM: usize = 2;
-// The roots. A visitor's is also its node's distance from the end of the list.
-const STARTER: usize = 0;
-const LEAVER: usize = 1;
-const HEAD: usize = 2;
+// The roots of a list.
+const HEAD: usize = 0;
+const MOVED_ITEM: usize = 1;
+
+/// What brings collections about.
+type Work = fn(&mut Mutator);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Phase {
@@ -37,7 +39,7 @@ impl List {
     fn new(mutator: &mut Mutator) -> Self {
         use FieldKind::{Ref, WeakRef};
         let (node, roots) =
-            (mutator.heap().define_struct(&[Ref, Ref, WeakRef]).unwrap(), mutator.heap().new_globals(3));
+            (mutator.heap().define_struct(&[Ref, Ref, WeakRef]).unwrap(), mutator.heap().new_globals(2));
         for index in 0..LENGTH {
             mutator.new_string(&[index as u8]).unwrap().root();
             mutator.new_struct(&node).unwrap().root();
@@ -49,35 +51,38 @@ impl List {
         Self { node, roots }
     }
 
-    fn node_of<'m>(&'m self, mutator: &'m Mutator, visitor: usize) -> Ref<'m> {
+    fn last<'m>(&'m self, mutator: &'m Mutator) -> Ref<'m> {
         let head = self.roots.place(mutator, HEAD).load_ref(PLAIN);
-        let mut nodes = std::iter::successors(head, |node| node.field(self.node.field(NEXT)).load_ref(PLAIN));
-        nodes.nth(LENGTH - 1 - visitor).unwrap()
+        std::iter::successors(head, |node| node.field(self.node.field(NEXT)).load_ref(PLAIN)).nth(LENGTH - 1).unwrap()
     }
 
-    fn move_item(&self, mutator: &Mutator, visitor: usize) {
-        let item = self.node_of(mutator, visitor).field(self.node.field(ITEM)).exchange_ref(None);
-        self.roots.place(mutator, visitor).store_ref(item, PLAIN);
+    fn move_item(&self, mutator: &Mutator) {
+        let item = self.last(mutator).field(self.node.field(ITEM)).exchange_ref(None);
+        self.roots.place(mutator, MOVED_ITEM).store_ref(item, PLAIN);
     }
 
-    fn check_item(&self, mutator: &Mutator, visitor: usize) {
-        let item = self.roots.place(mutator, visitor).load_ref(PLAIN);
-        assert_eq!(item.unwrap().string_bytes(), [visitor as u8]);
-        assert!(self.node_of(mutator, visitor).field(self.node.field(WEAK_ITEM)).refers_to(item));
+    fn check_item(&self, mutator: &Mutator) {
+        let item = self.roots.place(mutator, MOVED_ITEM).load_ref(PLAIN);
+        assert_eq!(item.unwrap().string_bytes(), [0]);
+        assert!(self.last(mutator).field(self.node.field(WEAK_ITEM)).refers_to(item));
     }
 }
 
-/// Allocates arrays that stay alive until `outcome` gives something. After each the collector's thread does all that it
-/// can, so no pause of this thread ends a phase in which that one is held.
-fn allocate_until<T>(mutator: &mut Mutator, bytes: usize, outcome: impl Fn() -> Option<T>) -> Option<T> {
+fn keep_array<const BYTES: usize>(mutator: &mut Mutator) {
+    let array = mutator.heap().define_array(FieldKind::U8).unwrap();
+    mutator.new_array(array, BYTES).unwrap().root();
+}
+
+/// Repeats `work` until `outcome` gives something. After each turn the collector's thread does all that it can,
+/// so no pause of this thread ends a phase in which that one is held.
+fn work_until<T>(mutator: &mut Mutator, work: Work, outcome: impl Fn() -> Option<T>) -> Option<T> {
     let (heap, locals) = (mutator.heap().clone(), mutator.local_count());
-    let array = heap.define_array(FieldKind::U8).unwrap();
     let outcome = (0..5_000).find_map(|turn: usize| {
         // Under stress the kinds of pause come in a fixed round, which cycles of one length could always enter alike.
         if turn > 100 && turn.isqrt().pow(2) == turn {
             mutator.collect();
         }
-        mutator.new_array(array, bytes).unwrap().root();
+        work(mutator);
         mutator.blocking(|| heap.collector.await_rest());
         outcome()
     });
@@ -105,31 +110,31 @@ fn admit<T>(heap: &Heap, phase: Phase, done: &Receiver<()>, let_in: impl FnOnce(
     result
 }
 
-fn visit(config: &HeapConfig, bytes: usize, step: Step, phase: Phase) {
+fn visit(config: &HeapConfig, work: Work, step: Step, phase: Phase) {
     let heap = Heap::new(config).unwrap();
     let mut mutator = heap.attach();
-    let list = List::new(&mut mutator);
+    let [starters, leavers] = [(); 2].map(|()| List::new(&mut mutator));
     let ((attached, is_attached), (leave, may_leave), (done, are_done)) = (channel(), channel(), channel());
-    let (its_heap, its_list, its_done) = (heap.clone(), list.clone(), done.clone());
+    let (its_heap, its_list, its_done) = (heap.clone(), leavers.clone(), done.clone());
     let leaver = thread::spawn(move || {
         let mut mutator = its_heap.attach();
         let is_wanted = mutator.blocking(|| attached.send(()).is_ok() && may_leave.recv().is_ok());
         if is_wanted {
-            its_list.move_item(&mutator, LEAVER);
+            its_list.move_item(&mutator);
             drop(mutator);
             _ = its_done.send(());
         }
     });
     mutator.blocking(|| (is_attached.recv().unwrap(), heap.collector.await_rest()));
 
-    let (its_heap, its_list, (stay, may_end)) = (heap.clone(), list.clone(), channel::<()>());
+    let (its_heap, (stay, may_end)) = (heap.clone(), channel::<()>());
     let start = move || {
         let mut mutator = its_heap.attach();
-        its_list.move_item(&mutator, STARTER);
+        starters.move_item(&mutator);
         _ = done.send(());
         drop(done);
         mutator.blocking(|| _ = may_end.recv());
-        its_list.check_item(&mutator, STARTER);
+        starters.check_item(&mutator);
     };
     let its_heap = heap.clone();
     let let_in = move || {
@@ -137,48 +142,54 @@ fn visit(config: &HeapConfig, bytes: usize, step: Step, phase: Phase) {
         thread::spawn(start)
     };
     let meanwhile = move || (admit(&its_heap, phase, &are_done, let_in), are_done);
-    let allocate = |outcome: &dyn Fn() -> _| allocate_until(&mut mutator, bytes, outcome);
-    let outcome = holding(&heap, move |reached| reached == step, meanwhile, allocate);
+    let drive = |outcome: &dyn Fn() -> _| work_until(&mut mutator, work, outcome);
+    let outcome = holding(&heap, move |reached| reached == step, meanwhile, drive);
     let (starter, are_done) = outcome.unwrap_or_else(|| panic!("{step:?} was never reached"));
 
     mutator.blocking(|| (are_done.iter().for_each(drop), leaver.join().unwrap()));
     let goal = heap.stats().collections + 12;
-    allocate_until(&mut mutator, 1_000, || (!config.stress || heap.stats().collections >= goal).then_some(())).unwrap();
+    work_until(&mut mutator, keep_array::<1_000>, || {
+        (!config.stress || heap.stats().collections >= goal).then_some(())
+    })
+    .unwrap();
     mutator.collect();
-    list.check_item(&mutator, LEAVER);
+    leavers.check_item(&mutator);
     drop(stay);
     mutator.blocking(|| starter.join().unwrap());
 }
 
-fn visit_each(collector: &str, phase: Phase, steps: &[Step]) {
+fn visit_each(collector: &str, work: Work, phase: Phase, steps: &[Step]) {
     for (&step, refs) in steps.iter().flat_map(|step| WIDTHS.map(|refs| (step, refs))) {
         let config = HeapConfig { stress: true, ..config(collector, refs) };
-        visit(&config, 100, step, phase);
+        visit(&config, work, step, phase);
     }
 }
 
 #[test]
 fn threads_start_and_exit_in_each_phase_of_card() {
-    visit_each("card", Phase::Pause, &[Step::Scavenging, Step::PromotingAll, Step::Compacting]);
+    visit_each("card", keep_array::<100>, Phase::Pause, &[Step::Scavenging, Step::PromotingAll, Step::Compacting]);
 }
 
 #[test]
 fn threads_start_and_exit_in_each_phase_of_satb() {
     use Step::*;
-    visit_each("satb", Phase::Concurrent, &[Marking, Remembering]);
+    visit_each("satb", keep_array::<100>, Phase::Concurrent, &[Marking, Remembering]);
     let pauses = [Scavenging, PromotingAll, TakingSnapshot, FinishingMarking, Evacuating, Compacting];
-    visit_each("satb", Phase::Pause, &pauses);
+    visit_each("satb", keep_array::<100>, Phase::Pause, &pauses);
 }
 
 #[test]
 fn threads_start_and_exit_in_each_phase_of_load() {
     use Step::*;
-    visit_each("load", Phase::Pause, &[Flipping]);
     let steps = [Tracing, Publishing, ClearingWeakFields, ClearingInterned, Sweeping, EndingCycle];
-    visit_each("load", Phase::Concurrent, &steps);
+    // The lists are mostly old, so it takes a whole cycle to be sure that they are stale.
+    for work in [keep_array::<100>, Mutator::collect] {
+        visit_each("load", work, Phase::Pause, &[Flipping]);
+        visit_each("load", work, Phase::Concurrent, &steps);
+    }
     for refs in WIDTHS {
         // Each of these arrays takes a region of its own, until a compaction packs them.
-        visit(&config("load", refs), 33 << 10, Compacting, Phase::Pause);
+        visit(&config("load", refs), keep_array::<{ 33 << 10 }>, Compacting, Phase::Pause);
     }
 }
 
@@ -188,7 +199,7 @@ fn threads_start_and_exit_while_the_world_is_being_stopped() {
     for collector in ["card", "satb", "load"] {
         let heap = Heap::new(&config(collector, WIDTHS[0])).unwrap();
         let mut mutator = heap.attach();
-        let list = List::new(&mut mutator);
+        let [starters, leavers] = [(); 2].map(|()| List::new(&mut mutator));
         let await_parked = |count| {
             while heap.shared.threads.parked() != Some(count) {
                 thread::yield_now();
@@ -197,13 +208,13 @@ fn threads_start_and_exit_while_the_world_is_being_stopped() {
         thread::scope(|scope| {
             scope.spawn(|| heap.attach().collect());
             await_parked(1);
-            scope.spawn(|| list.move_item(&heap.attach(), STARTER));
+            scope.spawn(|| starters.move_item(&heap.attach()));
             await_parked(2);
-            list.move_item(&mutator, LEAVER);
+            leavers.move_item(&mutator);
             assert_eq!(heap.stats().collections, 0);
             drop(mutator);
         });
         assert_eq!(heap.stats().collections, 1);
-        [STARTER, LEAVER].into_iter().for_each(|visitor| list.check_item(&heap.attach(), visitor));
+        [starters, leavers].iter().for_each(|list| list.check_item(&heap.attach()));
     }
 }

@@ -139,6 +139,12 @@ fn two_threads_and_the_collector_agree_on_one_copy() {
 }
 
 #[test]
+fn a_copy_arrives_whole_through_a_slot_that_another_has_healed() {
+    const FOLLOW: Racer = |holder| holder.get(LEFT).inspect(|target| assert!(target.get(LEFT).is_none()));
+    assert_eq!(check(2, || cycle(Collector::Races, &[FOLLOW; 2], |_, seen| seen[0] == seen[1])), [true]);
+}
+
+#[test]
 fn healing_undoes_no_store() {
     const RACERS: &[Racer] = &[|holder| holder.get(LEFT), |holder| Some(holder).inspect(|it| it.set(LEFT, holder))];
     let has_seen_the_store = check(2, || {

@@ -27,7 +27,8 @@ macro_rules! atomic {
             }
 
             pub fn store(&self, new: $value, ordering: Ordering) {
-                self.swap(new, ordering);
+                // Loom would leave a store unordered with an exchange that it has overwritten. This one acquires nothing.
+                self.swap(new, if ordering == Ordering::SeqCst { Ordering::Release } else { ordering });
             }
 
             pub fn swap(&self, new: $value, ordering: Ordering) -> $value {

@@ -98,7 +98,6 @@ impl Shadow {
         self.history.fetch_or(0, SeqCst) ^ self.first
     }
 
-    /// Stores use this too: loom would leave a store unordered with an exchange that it has overwritten.
     pub fn swap(&self, new: u64, ordering: Ordering) -> u64 {
         self.history.swap(new ^ self.first, ordering) ^ self.first
     }
