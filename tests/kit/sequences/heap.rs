@@ -76,8 +76,8 @@ pub struct Heap {
     /// Turns by a bit at each safepoint. The barriers are then idle if its lowest two are clear.
     phases: Cell<u64>,
     demands: RefCell<BTreeSet<&'static str>>,
-    /// The first broken promise. A panic could not unwind through generated code.
-    pub fault: Cell<Option<&'static str>>,
+    /// The broken promises. A panic could not unwind through generated code.
+    pub faults: RefCell<BTreeSet<&'static str>>,
 }
 
 impl Heap {
@@ -100,7 +100,7 @@ impl Heap {
             places_used: Cell::default(),
             phases: Cell::default(),
             demands: RefCell::default(),
-            fault: Cell::default(),
+            faults: RefCell::default(),
         });
         std::ptr::from_ref(&*heap).expose_provenance();
         // It is never cleared, so every poll and every allocation takes its slow path.
@@ -141,7 +141,7 @@ impl Heap {
     }
 
     fn require(&self, holds: bool, otherwise: &'static str) -> bool {
-        self.fault.set(self.fault.get().or((!holds).then_some(otherwise)));
+        self.faults.borrow_mut().extend((!holds).then_some(otherwise));
         holds
     }
 

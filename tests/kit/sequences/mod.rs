@@ -14,10 +14,13 @@ mod sets;
 mod strategy;
 
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use tollgate_backends::ir::Fate;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::TestRunner;
+use tollgate_backends::ir::{BarrierRecord, Fate};
 
 use self::coverage::Coverage;
 use self::heap::Heap;
@@ -30,6 +33,20 @@ use crate::property;
 /// For each barrier set.
 const CASES: u32 = 200;
 
+/// Compiles `program` with the barriers of `set`, and gives its result for each seed.
+fn run(heap: &Heap, set: Set, level: &str, program: &[Block], seeds: [u64; 2]) -> ([u64; 2], Vec<BarrierRecord>) {
+    let mut jit = Jit::new(level, |linker| sets::environment(set, heap, linker));
+    let (collect, ref_bytes) = (jit.exit(sets::collect), heap.memory.encoding.ref_bytes() as i32);
+    let (function, barriers) = jit.define(&heap.code, |f, values| emit::emit(f, program, collect, ref_bytes, values));
+    let call = |seed| {
+        heap.start(seed);
+        let result = function.call(&heap.context, &[seed, heap.memory.roots_address() as u64]);
+        heap.collect();
+        result
+    };
+    (seeds.map(call), barriers)
+}
+
 fn compare(
     set: Set,
     shift: Option<u8>,
@@ -37,20 +54,21 @@ fn compare(
     seeds: [u64; 2],
     coverage: &mut Coverage,
 ) -> Result<(), TestCaseError> {
+    let expected = seeds.map(|seed| {
+        let (result, path) = model::run(program, seed);
+        coverage.add_run(program, &path);
+        result
+    });
     for level in ["speed", "none"] {
-        let heap = &*Heap::new(set, Memory::new(shift));
-        let mut jit = Jit::new(level, |linker| sets::environment(heap, linker));
-        let (collect, ref_bytes) = (jit.exit(sets::collect), heap.memory.encoding.ref_bytes() as i32);
-        let (function, barriers) =
-            jit.define(&heap.code, |f, values| emit::emit(f, program, collect, ref_bytes, values));
-        for seed in seeds {
-            heap.start(seed);
-            let result = function.call(&heap.context, &[seed, heap.memory.roots_address() as u64]);
-            heap.collect();
-            let (expected, path) = model::run(program, seed);
-            prop_assert_eq!((result, heap.fault.get()), (expected, None), "under {:?} at opt_level={}", set, level);
-            coverage.add_run(program, &path);
-        }
+        let heap = Heap::new(set, Memory::new(shift));
+        let (results, barriers) = run(&heap, set, level, program, seeds);
+        prop_assert_eq!(
+            (results, heap.faults.take()),
+            (expected, BTreeSet::new()),
+            "under {:?} at opt_level={}",
+            set,
+            level
+        );
         heap.demands().for_each(|demand| coverage.add(demand));
         for record in barriers {
             if let Fate::Elided(reason) = record.fate {
@@ -59,6 +77,24 @@ fn compare(
         }
     }
     Ok(())
+}
+
+#[test]
+fn the_heap_misses_no_kind_of_barrier() {
+    let (mut runner, cases) = (TestRunner::deterministic(), (strategy::program(), any::<[u64; 2]>()));
+    let mut faults = BTreeSet::new();
+    let expected =
+        ["a store has lost its card", "a store has lost its log entry", "a weak load has lost its log entry"];
+    for _ in 0..10 * CASES {
+        let ((program, seeds), heap) =
+            (cases.new_tree(&mut runner).unwrap().current(), Heap::new(Set::Satb, Memory::new(None)));
+        run(&heap, Set::None, "none", &program, seeds);
+        faults.extend(heap.faults.take());
+        if faults.len() >= expected.len() {
+            break;
+        }
+    }
+    assert_eq!(faults, expected.into());
 }
 
 #[test]

@@ -75,9 +75,9 @@ pub extern "C" fn collect(context: &ThreadContext) -> u64 {
     0
 }
 
-pub fn environment(heap: &Heap, linker: &mut dyn Linker) -> Environment {
+pub fn environment(set: Set, heap: &Heap, linker: &mut dyn Linker) -> Environment {
     let cards = CardBarriers::new(linker, heap.memory.card_table());
-    let barriers: Box<dyn BarrierSet> = match heap.set {
+    let barriers: Box<dyn BarrierSet> = match set {
         Set::None => Box::new(NoBarriers),
         Set::Card => Box::new(cards),
         Set::Satb => Box::new(SatbBarriers::new(linker, cards, flush_log).unwrap()),
