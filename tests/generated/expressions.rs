@@ -216,6 +216,11 @@ impl Writer<'_> {
         }
     }
 
+    pub fn comparison(&mut self, ty: Ty, room: u32) -> String {
+        let operator = self.pick(&COMPARISONS);
+        format!("({} {operator} {})", self.value(ty, room), self.value(ty, room))
+    }
+
     pub fn flag(&mut self, room: u32) -> String {
         let inner = room.saturating_sub(1);
         match self.choose(if room == 0 { 3 } else { 16 }) {
@@ -224,8 +229,8 @@ impl Writer<'_> {
             2 => format!("({} & 1 == 0)", self.local("i64")),
             3 => self.load("bool", room),
             4..=6 => {
-                let (ty, operator) = (self.pick(&["i64", "i64", "f64"]), self.pick(&COMPARISONS));
-                format!("({} {operator} {})", self.value(ty, inner), self.value(ty, inner))
+                let ty = self.pick(&["i64", "i64", "f64"]);
+                self.comparison(ty, inner)
             }
             7 | 8 => {
                 let ty = if self.choose(4) == 3 { "bool" } else { self.pick(&TYPES) };

@@ -27,7 +27,7 @@ impl Writer<'_> {
     }
 
     fn simple(&mut self) {
-        let (kind, ty) = (self.choose(34), self.pick(&TYPES));
+        let (kind, ty) = (self.choose(36), self.pick(&TYPES));
         let is_archived = self.licence == Licence::Archived;
         let line = match kind {
             2 | 3 | 11 | 31 if let Licence::Trap(trap) = self.licence => return self.risk(trap),
@@ -56,6 +56,15 @@ impl Writer<'_> {
             28 if !is_archived => {
                 let ty = self.pick(&["i64", "f64", "bool", "str"]);
                 format!("{}({}, sum);", self.pick(&["print", "eprint"]), self.nullable(ty, ROOM))
+            }
+            34 => {
+                // One card mark may serve for both fields.
+                let [holder, left, right] = [(); 3].map(|()| self.local("Node"));
+                format!("{holder}.left = {left}; {holder}.right = {right};")
+            }
+            35 => {
+                let comparison = self.comparison("f64", 1);
+                return self.mix_flag(&comparison);
             }
             29 => return self.bulk(),
             30 if self.spend(20) => "gc();".into(),

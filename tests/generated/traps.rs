@@ -43,10 +43,10 @@ impl Writer<'_> {
                 format!("sum += byte({}, {int});", self.value("str", 1)),
             ],
             TrapKind::DivisionByZero => vec![format!("sum = sum / ({int} & 1);"), format!("sum % ({int} & 2);")],
-            TrapKind::NegativeArrayLength => vec![format!("sum += len(new [{element}; ({int} & 3) - 2]);")],
+            TrapKind::NegativeArrayLength => vec![format!("sum += len(new [{element}; ({int} & 3) - 3]);")],
             TrapKind::AssertionFailed => vec![format!("assert({});", self.flag(2))],
             TrapKind::BadThreadHandle => vec![format!("join({int} | 0x4000_0000);")],
-            TrapKind::OutOfMemory => vec![format!("sum += len(new [{element}; ({int} & 1) << 40]);")],
+            TrapKind::OutOfMemory => vec![format!("sum += len(new [{element}; ({int} & 7 | 1) << 40]);")],
             TrapKind::StackOverflow => vec![format!("sum += descend({});", self.value("Node", 1))],
         };
         // With a depth, it is the second round, and some of the heap is old.
