@@ -1,6 +1,8 @@
 //! Developer tasks: `cargo xtask --help`.
 
 mod disasm;
+mod fuzz;
+mod soak;
 mod workspace;
 
 use std::ffi::OsString;
@@ -19,11 +21,18 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<OsString>,
     },
+    /// Fuzz the source parser or the archive reader
+    Fuzz(fuzz::Options),
+    /// Run the property tests, the hazards under stress and both fuzzers, on fresh seeds
+    Soak(soak::Options),
 }
 
 fn main() -> ExitCode {
+    fuzz::compile_if_asked();
     let result = match Task::parse() {
         Task::Disasm { arguments } => disasm::run(&arguments),
+        Task::Fuzz(options) => fuzz::run(&options),
+        Task::Soak(options) => soak::run(&options),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error}");

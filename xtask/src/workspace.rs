@@ -34,3 +34,16 @@ pub fn build<const N: usize>(cargo: &mut Command, names: [&str; N]) -> io::Resul
     let paths = names.into_iter().map(find).collect::<io::Result<Vec<_>>>()?;
     Ok(paths.try_into().expect("there is a path for each name"))
 }
+
+/// The sample programs, or those in one folder of them, in order.
+pub fn sample_programs(folder: Option<&str>) -> io::Result<Vec<PathBuf>> {
+    let entries = |folder: &Path| folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>();
+    let mut programs = Vec::new();
+    for path in entries(&root().join("examples/programs"))? {
+        if path.is_dir() && folder.is_none_or(|folder| path.ends_with(folder)) {
+            programs.extend(entries(&path)?.into_iter().filter(|file| file.extension() == Some("toll".as_ref())));
+        }
+    }
+    programs.sort();
+    Ok(programs)
+}
