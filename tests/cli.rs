@@ -160,6 +160,16 @@ fn each_misuse_has_its_trap() {
 }
 
 #[test]
+fn a_built_in_traps_at_its_place() {
+    let calls = ["cas(n.a, 0, 1)", "weak_cas(n.a, 0, 1)", "cmpxchg(n.a, 0, 1)", "xchg(n.a, 1)", "fetch_add(n.a, 1)"];
+    for call in calls.into_iter().chain(["load_acquire(n.a)", "refers_to(n.w, n)"]) {
+        let folder = Folder::with(format!("struct N {{ a: i64, weak w: N }} global n: N; fn main() {{\n{call}; }}"));
+        let place = format!("at main (p.toll:2:{})", call.find('.').unwrap() + 1);
+        folder.runs("").for_each(|run| run.assert_failed(1, &place));
+    }
+}
+
+#[test]
 fn a_backtrace_is_bounded() {
     let folder = Folder::with("fn main() { main(); print(); }");
     folder.runs("").for_each(|run| run.assert_failed(1, "at main (p.toll:1:13)\n  ... and "));

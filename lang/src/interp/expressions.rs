@@ -66,7 +66,13 @@ impl Compiler<'_> {
             E::ArrayLen(array) => Op::ArrayLen(to, self.object(array)),
             _ => Op::BuiltIn(to, Box::new(self.built_in(&expr.kind))),
         };
-        self.emit(expr.pos, op);
+        // As for any other access, a trap is reported at the place.
+        let pos = match &expr.kind {
+            E::Cas(place, _) | E::WeakCas(place, _) | E::Cmpxchg(place, _) => place.pos,
+            E::Xchg(place, _) | E::FetchAdd(place, _) | E::RefersTo(place, _) => place.pos,
+            _ => expr.pos,
+        };
+        self.emit(pos, op);
     }
 
     fn built_in(&mut self, kind: &ExprKind) -> BuiltIn {
