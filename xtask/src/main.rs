@@ -1,5 +1,6 @@
 //! Developer tasks: `cargo xtask --help`.
 
+mod bench;
 mod disasm;
 mod fuzz;
 mod soak;
@@ -14,6 +15,13 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Time `tollgate` beside HotSpot and Wasmtime, and write the figures of docs/performance.md
+    #[command(disable_help_flag = true)]
+    Bench {
+        /// Sections and options; see `cargo xtask bench --help`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
     /// Build `tollgate` and show a program's machine code and its barriers
     #[command(disable_help_flag = true)]
     Disasm {
@@ -30,6 +38,7 @@ enum Task {
 fn main() -> ExitCode {
     fuzz::compile_if_asked();
     let result = match Task::parse() {
+        Task::Bench { arguments } => bench::run(&arguments),
         Task::Disasm { arguments } => disasm::run(&arguments),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Soak(options) => soak::run(&options),
