@@ -8,6 +8,7 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use tollgate_backends::Target;
 use tollgate_lang::jit;
 use tollgate_lang::machine::{Machine, Output, RunError};
+use tollgate_runtime::HeapConfig;
 
 use crate::options::HeapOptions;
 use crate::{Failure, load};
@@ -42,7 +43,8 @@ pub fn disasm(options: &Options) -> Result<(), Failure> {
     if let Some(name) = options.function.clone().filter(|_| functions.is_empty()) {
         return Err(Failure::NoSuchFunction(name));
     }
-    let machine = Machine::new(program, &options.heap.config(), Output::standard())?;
+    let config = HeapConfig { verify: true, ..options.heap.config() };
+    let machine = Machine::new(program, &config, Output::standard())?;
     let listed = if options.loader_stubs {
         jit::list_loader_stubs(&machine, options.target)?
     } else {

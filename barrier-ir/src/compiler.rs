@@ -77,7 +77,7 @@ impl Compiler {
         {
             return Err(Error::Misuse { position: Default::default(), why: "the function has no context parameter" });
         }
-        if self.isa().flags().enable_verifier() {
+        if self.checks() {
             cranelift_codegen::verify_function(&func, self.isa()).map_err(cranelift_codegen::CodegenError::from)?;
         }
         let mut body = Body::new(func, marks);
@@ -98,7 +98,7 @@ impl Compiler {
         context.clear();
 
         if self.optimises() {
-            passes::optimise(&mut body, context, environment, callees)?;
+            passes::optimise(&mut body, context, environment, callees, self.checks())?;
         }
         passes::polls::run(&mut body, environment, self.optimises());
         if self.optimises() {
@@ -123,7 +123,7 @@ impl Compiler {
         passes::safepoints::run(&mut body, environment.stack_maps);
         passes::origins::mark_slow_paths(&mut body);
 
-        let claims = self.isa().flags().enable_verifier().then(|| Claims::of(&body));
+        let claims = self.checks().then(|| Claims::of(&body));
         claims.iter().try_for_each(|claims| self.check(&body.func, claims))?;
 
         let is_tail_call = |inst| matches!(body.opcode(inst), Opcode::ReturnCall | Opcode::ReturnCallIndirect);
@@ -143,6 +143,10 @@ impl Compiler {
 
     fn has_total_store_order(&self) -> bool {
         self.isa().triple().architecture == Architecture::X86_64
+    }
+
+    fn checks(&self) -> bool {
+        self.isa().flags().enable_verifier()
     }
 
     fn optimises(&self) -> bool {

@@ -36,6 +36,16 @@ pub enum Error {
     Codegen(#[from] CodegenError),
 }
 
+impl Error {
+    /// The front end's source location of the fault, if it has one.
+    pub fn position(&self) -> Option<SourceLoc> {
+        match *self {
+            Self::Misuse { position, .. } | Self::Unsound { position, .. } if !position.is_default() => Some(position),
+            _ => None,
+        }
+    }
+}
+
 fn at(position: SourceLoc) -> String {
     if position.is_default() { String::new() } else { format!(" (at source location {})", position.bits()) }
 }

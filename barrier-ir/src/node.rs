@@ -111,9 +111,11 @@ pub(crate) struct Marks {
     pub nodes: SecondaryMap<Inst, Option<Node>>,
     /// The values that are references by their definition. Block parameters are inferred from these.
     pub sources: SecondaryMap<Value, Option<RefKind>>,
-    /// For the checker: the access that each real instruction performs, and the results of allocations.
+    /// For the checker: the access that each real instruction performs, the results of allocations, and a `nop` where
+    /// each `publish` was.
     pub sites: SecondaryMap<Inst, Option<AccessNode>>,
     pub allocations: Vec<Value>,
+    pub publications: Vec<Inst>,
     callees: FxHashMap<(SmallVec<[Type; 6]>, Option<Type>), FuncRef>,
 }
 

@@ -64,7 +64,8 @@ fn element(array: Value, index: Value) -> Place {
 }
 
 /// Each needs every barrier that it gets.
-const SAMPLES: [Sample; 10] = [
+const SAMPLES: [Sample; 11] = [
+    |f, [holder, ..]| (f.kit.publish(&mut f.builder), holder).1,
     |f, [holder, value, ..]| (f.link(holder, value), value).1,
     |f, [array, value, index, _]| (f.store(element(array, index), Kind::Ref, value, PLAIN.seq_cst()), value).1,
     |f, [holder, _, index, word]| (f.store(Place::field(holder, WORD), Kind::MaybeRef, word, PLAIN), index).1,

@@ -3,6 +3,7 @@
 mod checker;
 mod decorators;
 mod elision;
+mod escape;
 mod front_end;
 mod hierarchy;
 mod jit;

@@ -5,7 +5,7 @@ use tollgate_backends::ir::codegen::ir::condcodes::IntCC;
 use tollgate_backends::ir::codegen::ir::{InstBuilder, MemFlagsData, SourceLoc, Value, types};
 use tollgate_backends::ir::{AliasClass, Compiler, Decorators, Error, Kind, Place, RefKind, isa_with};
 
-use crate::front_end::{FrontEnd, NEXT, PLAIN, cards, compile, compiler, environment};
+use crate::front_end::{FrontEnd, NEXT, PLAIN, WORD, cards, compile, compiler, environment};
 
 /// `mistake` gets a reference, an integer and a maybe-reference.
 #[track_caller]
@@ -87,6 +87,20 @@ fn values_that_a_collector_would_lose() {
     assert_refused("only with null", |f, [object, number, _]| _ = f.builder.ins().icmp(IntCC::Equal, object, number));
     assert_refused("around the kit", |f, [object, ..]| {
         _ = f.builder.ins().store(MemFlagsData::trusted(), object, object, NEXT)
+    });
+    assert_refused("stored around the kit", |f, [object, _, word]| {
+        _ = f.builder.ins().store(MemFlagsData::trusted(), word, object, WORD)
+    });
+    assert_refused("loaded around the kit", |f, [object, ..]| {
+        let word = f.builder.ins().load(types::I64, MemFlagsData::trusted(), object, WORD);
+        f.kit.unbox_ref(&mut f.builder, word);
+    });
+    assert_refused("loaded around the kit", |f, [object, base, _]| {
+        let slot = f.builder.ins().iadd_imm_s(object, i64::from(NEXT));
+        let bits = f.builder.ins().uload32(MemFlagsData::trusted(), slot, 0);
+        let offset = f.builder.ins().ishl_imm_u(bits, 3);
+        let address = f.builder.ins().iadd(base, offset);
+        f.kit.adopt(&mut f.builder, address, RefKind::Ref);
     });
     assert_refused("used as a value", |f, [object, number, _]| {
         let inside = f.builder.ins().iadd(object, number);

@@ -2,9 +2,10 @@
 
 use tollgate_barrier_ir::checker::{BarrierRules, Code, Event, Site, Term};
 use tollgate_barrier_ir::codegen::ir::{Inst, Opcode, Value};
-use tollgate_barrier_ir::{Location, Strength, Stub};
+use tollgate_barrier_ir::{Location, Strength, Stub, Treatment};
 
 use super::STALE_WORD;
+use super::heal::Request;
 use crate::ThreadContext;
 use crate::card::CardRules;
 
@@ -27,29 +28,55 @@ fn found_good(code: &Code<'_>, event: Event) -> Option<Value> {
     if let Event::Zero(test, true) = event { tested_by(code, test) } else { None }
 }
 
+fn nothing_is_stale(code: &Code<'_>, inst: Inst, holder: Term) -> bool {
+    code.is_fresh(inst, holder) || code.context_word_is_zero(inst, STALE)
+}
+
 impl LoadRules {
-    /// Whether the slots from `first` on hold nothing stale when `inst` runs.
-    fn are_good(&self, code: &Code<'_>, inst: Inst, holder: Term, first: Term) -> bool {
-        let is_healed = |event: Event, slot: Term| match event {
-            Event::Call(call) => {
-                let asked = code.last_stored(call, code.in_context(ThreadContext::stub_word_offset(0)));
-                code.calls(call, &self.heal) && asked.is_some_and(|address| code.term(address) == slot)
-            }
-            _ => {
-                code.shows_zero_at(event, code.in_context(STALE))
-                    || found_good(code, event).is_some_and(|bits| code.freshly_loaded_from(bits) == Some(slot))
-            }
+    /// What `event` asks of the slow path, if it calls that for the slots from `first` on.
+    fn request(&self, code: &Code<'_>, event: Event, first: Term) -> Option<Value> {
+        let Event::Call(call) = event else { return None };
+        let argument = |index| code.last_stored(call, code.in_context(ThreadContext::stub_word_offset(index)));
+        argument(1).filter(|_| code.calls(call, &self.heal) && argument(0).is_some_and(|at| code.term(at) == first))
+    }
+
+    /// Whether `event` leaves `slot` good, with its target alive. A peek does neither.
+    fn heals(&self, code: &Code<'_>, event: Event, slot: Term) -> bool {
+        let Request(peek) = Request::new(Location::Field, false, true, 0);
+        let request = self.request(code, event, slot).and_then(|request| code.constant(request));
+        request.is_some_and(|request| request as usize & peek == 0)
+    }
+
+    /// Whether the slot of `site` is good when it runs.
+    fn is_good(&self, code: &Code<'_>, site: &Site) -> bool {
+        let makes_good = |event: Event, slot: Term| {
+            self.heals(code, event, slot)
+                || code.shows_zero_at(event, code.in_context(STALE))
+                || found_good(code, event).is_some_and(|bits| code.freshly_loaded_from(bits) == Some(slot))
         };
-        code.is_fresh(inst, holder)
-            || code.context_word_is_zero(inst, STALE)
-            || code.always_before(inst, "healed", first, &is_healed)
+        nothing_is_stale(code, site.inst, site.holder)
+            || code.always_before(site.inst, "healed", site.slot, &makes_good)
+    }
+
+    /// Whether all that the copy `site` reads, from `first` on, is good. A test of one slot says nothing of that.
+    fn is_source_good(&self, code: &Code<'_>, site: &Site, (holder, first): (Term, Term)) -> bool {
+        let bytes = code.difference(site.end.expect("a copy has an end"), site.slot);
+        let slot_bytes = code.environment.slot_bytes(site.kind, site.location);
+        let shifted_count = (1..(1 << Request::COUNT_SHIFT) / slot_bytes).fold(bytes, |sum, _| code.sum(sum, bytes));
+        let makes_good = |event: Event, _| {
+            let parts = self.request(code, event, first).and_then(|request| code.made_by(request, Opcode::Bor));
+            parts.is_some_and(|parts| code.term(parts[1]) == shifted_count)
+                || code.shows_zero_at(event, code.in_context(STALE))
+        };
+        nothing_is_stale(code, site.inst, holder)
+            || code.always_before(site.inst, "range healed", code.sum(first, bytes), &makes_good)
     }
 
     fn is_load_checked(&self, code: &Code<'_>, site: &Site, bits: Value) -> bool {
         let result = |inst: Inst| code.func.dfg.inst_results(inst).first().copied();
         let is_colour_test = |inst: Inst| result(inst).is_some_and(|test| tested_by(code, test) == Some(bits));
         if !code.users(bits).iter().any(|&user| is_colour_test(user)) {
-            return self.are_good(code, site.inst, site.holder, site.slot);
+            return self.is_good(code, site);
         }
         let tag_mask = code.environment.tagging.map(|tagging| tagging.mask as i64);
         let is_tag_test = |inst: Inst| {
@@ -57,9 +84,12 @@ impl LoadRules {
                 && tag_mask.is_some_and(|mask| code.constant(code.operands(inst)[1]) == Some(mask))
         };
         let is_good = |event: Event, bits: Term| found_good(code, event).is_some_and(|good| code.term(good) == bits);
-        code.users(bits).iter().all(|&user| {
-            is_colour_test(user) || is_tag_test(user) || code.always_before(user, "good", code.term(bits), &is_good)
-        })
+        let may_peek = site.decorators.treatment == Treatment::NoKeepAlive;
+        let is_settled = |event| is_good(event, code.term(bits)) || self.heals(code, event, site.slot);
+        (may_peek || code.always_after(site, &is_settled))
+            && code.users(bits).iter().all(|&user| {
+                is_colour_test(user) || is_tag_test(user) || code.always_before(user, "good", code.term(bits), &is_good)
+            })
     }
 }
 
@@ -73,13 +103,10 @@ impl BarrierRules for LoadRules {
             return require(self.is_load_checked(code, site, bits), "a reference is used without a test of its colour");
         }
         if site.is_atomic && !site.decorators.weak_exchange {
-            require(
-                self.are_good(code, site.inst, site.holder, site.slot),
-                "an atomic update may meet a stale colour",
-            )?;
+            require(self.is_good(code, site), "an atomic update may meet a stale colour")?;
         }
-        if let Some((holder, first)) = site.source {
-            require(self.are_good(code, site.inst, holder, first), "stale references may be copied")?;
+        if let Some(source) = site.source {
+            require(self.is_source_good(code, site, source), "stale references may be copied")?;
         }
         let coloured = site.stored.and_then(|bits| code.made_by(bits, Opcode::Bor));
         let plain = coloured.filter(|parts| code.made_by(parts[0], Opcode::Uload8).is_some()).map(|parts| parts[1]);

@@ -1,7 +1,8 @@
 //! What the checker demands of code for a snapshot.
 
 use tollgate_barrier_ir::checker::{BarrierRules, Code, Event, Site, Term};
-use tollgate_barrier_ir::codegen::ir::Value;
+use tollgate_barrier_ir::codegen::ir::condcodes::IntCC;
+use tollgate_barrier_ir::codegen::ir::{Opcode, Value};
 use tollgate_barrier_ir::{Address, Strength, Treatment};
 
 use super::log::CURSOR;
@@ -13,11 +14,21 @@ const LOG: i32 = ThreadContext::barrier_word_offset(CURSOR);
 /// While the log is open, each object that is taken out of a strong slot, or read from a weak one, goes into it.
 pub(super) struct SatbRules(pub CardRules);
 
+/// Whether `test` is zero just for what is no object. The program's own comparisons of an old value are not.
+fn tells_of_objects(code: &Code<'_>, test: Value) -> bool {
+    let Some(compared) = code.made_by(test, Opcode::Icmp) else { return true };
+    let is_equality =
+        code.definition(test).and_then(|inst| code.func.dfg.insts[inst].cond_code()) == Some(IntCC::Equal);
+    let tag = code.made_by(compared[0], Opcode::Band).and_then(|masked| code.constant(masked[1]));
+    let tagging = code.environment.tagging.map(|tagging| (tagging.mask as i64, tagging.pattern as i64));
+    is_equality && tagging.is_some() && tag.zip(code.constant(compared[1])) == tagging
+}
+
 /// Whether `event` shows that the log is closed, or that the value that `is_it` knows is no object or is in the log.
 fn settles(code: &Code<'_>, event: Event, is_it: &dyn Fn(Value) -> bool) -> bool {
     code.shows_zero_at(event, code.in_context(LOG))
         || match event {
-            Event::Zero(value, true) => code.derives_from(value, is_it),
+            Event::Zero(value, true) => tells_of_objects(code, value) && code.derives_from(value, is_it),
             Event::Store { address, value } => {
                 address == code.address(&Address::Context(LOG)) && code.derives_from(value, is_it)
             }
@@ -44,7 +55,8 @@ fn is_logged_after(code: &Code<'_>, site: &Site) -> bool {
     // A compare-exchange that succeeds has replaced what it expected, which was made from the value that is logged.
     let is_old = |value: Value| {
         let is_same = |other: Value| code.term(other) == code.term(value) && code.constant(other).is_none();
-        site.loaded.is_some_and(is_same) || site.expected.is_some_and(|expected| code.derives_from(expected, &is_same))
+        let is_expected = |expected| code.term(expected) == code.term(value) || code.derives_from(expected, &is_same);
+        site.loaded.is_some_and(is_same) || site.expected.is_some_and(is_expected)
     };
     // Only the embedder knows the test for a weak slot.
     let may_be_strong = |event| site.decorators.strength == Strength::Unknown && matches!(event, Event::Zero(_, true));

@@ -9,13 +9,16 @@
 //! - each stack slot that such an address is read back from was mapped at every safepoint since it was written, and
 //!   each mapped slot has been written;
 //! - no address goes into an object except by an access to a reference;
-//! - where stores may be reordered, a fence follows each allocation;
+//! - each ordered access has its ordering, and a fence comes before whatever may publish a new object;
+//! - an object that was replaced by its fields had no use that could tell;
 //! - each access has what the [`BarrierRules`] of its set demand, with no safepoint between the two.
 //!
 //! A search stops at a safepoint, or at an earlier access that has asked the same, so the time is linear.
 
 mod code;
+mod order;
 mod paths;
+mod replaced;
 mod roots;
 mod sites;
 mod terms;
@@ -23,6 +26,7 @@ mod terms;
 pub use code::Code;
 use cranelift_codegen::ir::{Function, Inst, SourceLoc, Value};
 pub use paths::Event;
+pub(crate) use replaced::check_replacement;
 use rustc_hash::{FxHashMap, FxHashSet};
 pub use sites::Site;
 pub use terms::{Sweep, Term};
@@ -42,6 +46,8 @@ pub trait BarrierRules {
 pub struct Claims {
     references: Vec<(Value, RefKind)>,
     allocations: Vec<Value>,
+    /// Where the front end asked to publish what it has written.
+    publications: Vec<Inst>,
     leaf_calls: FxHashSet<Inst>,
     accesses: FxHashMap<Inst, AccessNode>,
     /// The instructions of barriers, which may put addresses where they like.
@@ -52,8 +58,8 @@ pub struct Claims {
 impl Claims {
     pub(crate) fn of(body: &Body) -> Self {
         let references = crate::analysis::references::sources(body).collect();
-        let allocations = body.marks.allocations.clone();
-        let mut claims = Self { references, allocations, ..Self::default() };
+        let (allocations, publications) = (body.marks.allocations.clone(), body.marks.publications.clone());
+        let mut claims = Self { references, allocations, publications, ..Self::default() };
         for inst in body.insts() {
             let origin = body.origins[body.origin(inst)];
             claims.positions.insert(inst, origin.position);
@@ -79,9 +85,7 @@ pub(crate) fn check(
         if environment.stack_maps {
             roots::check(&code)?;
         }
-        if !total_store_order {
-            roots::check_publication(&code)?;
-        }
+        order::check(&code, total_store_order)?;
         let Some(rules) = environment.barriers.rules() else { return Ok(()) };
         let mut sites = code.insts().filter_map(|inst| code.site(inst));
         sites.try_for_each(|site| match site.decorators.treatment {
@@ -89,9 +93,9 @@ pub(crate) fn check(
             _ => rules.check(&code, &site).map_err(|rule| (site.inst, rule)),
         })
     };
-    all().map_err(|(inst, rule)| Error::Unsound {
-        position: claims.positions.get(&inst).copied().unwrap_or_default(),
-        rule,
-        instruction: func.dfg.display_inst(inst).to_string(),
-    })
+    all().map_err(|broken| unsound(func, claims.positions.get(&broken.0).copied().unwrap_or_default(), broken))
+}
+
+fn unsound(func: &Function, position: SourceLoc, (inst, rule): Broken) -> Error {
+    Error::Unsound { position, rule, instruction: func.dfg.display_inst(inst).to_string() }
 }

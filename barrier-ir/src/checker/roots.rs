@@ -1,4 +1,4 @@
-//! The rules that hold under any barrier set: roots, and the publication of new objects.
+//! The rules for roots, which hold under any barrier set.
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Inst, InstructionData, Opcode, Value, ValueDef, types};
@@ -94,7 +94,7 @@ fn is_hidden_store(code: &Code<'_>, inst: Inst) -> bool {
     let is_address = |value: Value| code.addresses[value] == Some(RefKind::Ref);
     code.address_operand(inst).is_some_and(|(address, _)| is_address(address))
         && code.stored_value(inst).is_some_and(is_address)
-        && !code.claims.accesses.contains_key(&inst)
+        && code.claims.accesses.get(&inst).is_none_or(|access| access.kind.as_ref_kind().is_none())
         && !code.claims.in_barriers.contains(&inst)
 }
 
@@ -168,25 +168,4 @@ impl Code<'_> {
         }
         None
     }
-}
-
-/// Nothing but the thread's own frame gets a new object before a fence has ordered its header and its zeroes.
-pub(super) fn check_publication(code: &Code<'_>) -> Result<(), Broken> {
-    let layout = &code.func.layout;
-    for &object in code.claims.allocations.iter().filter(|object| code.allocations.contains(object)) {
-        let first = match code.func.dfg.value_def(object) {
-            ValueDef::Result(inst, _) => layout.inst_block(inst).and_then(|_| layout.next_inst(inst)),
-            other => layout.first_inst(other.unwrap_block()),
-        };
-        let may_publish = |inst: Inst| {
-            let opcode = code.opcode(inst);
-            (opcode.can_store() && code.stack_word(inst).is_none()) || opcode.is_call() || opcode.is_terminator()
-        };
-        let mut following = std::iter::successors(first, |&inst| layout.next_inst(inst));
-        let next = following.find(|&inst| code.opcode(inst) == Opcode::Fence || may_publish(inst));
-        if let Some(inst) = next.filter(|&inst| code.opcode(inst) != Opcode::Fence) {
-            return Err((inst, "a new object may be published before a fence has ordered its header"));
-        }
-    }
-    Ok(())
 }

@@ -40,7 +40,7 @@ pub struct Site {
 
 impl Code<'_> {
     pub(super) fn site(&self, inst: Inst) -> Option<Site> {
-        let claim = self.claims.accesses.get(&inst)?;
+        let claim = self.claims.accesses.get(&inst).filter(|claim| claim.kind.as_ref_kind().is_some())?;
         let operands = self.operands(inst);
         let (mut end, mut source) = (None, None);
         let (address, slot) = match claim.operation {

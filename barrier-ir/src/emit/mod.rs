@@ -137,9 +137,9 @@ impl<'a> Emitter<'a> {
         self.node(Node::Barrier(node), &operands, result)
     }
 
-    /// Tells the checker that the last instruction performs `access`, if that is to references.
+    /// Tells the checker that the last instruction performs `access`.
     fn performs(&mut self, access: &Access) {
-        if let Some(inst) = self.body.func.layout.prev_inst(self.anchor).filter(|_| access.is_reference()) {
+        if let Some(inst) = self.body.func.layout.prev_inst(self.anchor) {
             self.body.marks.sites[inst] = Some(access.as_node());
         }
     }

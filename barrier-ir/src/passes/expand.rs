@@ -23,6 +23,10 @@ pub(crate) fn run(body: &mut Body, compilation: &mut Compilation<'_>) {
             (Some(Node::KeepAlive | Node::LeafCall), _) => {}
             (Some(node), _) => {
                 let allocated = matches!(node, Node::Allocate).then(|| body.func.dfg.first_result(inst));
+                if matches!(node, Node::Publish) {
+                    let request = body.before(inst).nop();
+                    body.marks.publications.push(request);
+                }
                 let operands: SmallVec<[Value; 3]> =
                     body.func.dfg.inst_args(inst).iter().map(|&value| body.resolve(value)).collect();
                 expand_node(body, compilation, inst, |emit| emit_node(emit, node, &operands));

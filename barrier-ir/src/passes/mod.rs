@@ -23,6 +23,7 @@ pub(crate) mod widen;
 
 use cranelift_codegen::Context;
 
+use crate::checker::check_replacement;
 use crate::{Body, Callees, Environment, Error};
 
 /// An object that is held only by one that was just replaced is found in the next round.
@@ -43,12 +44,15 @@ pub(crate) fn optimise(
     context: &mut Context,
     environment: &Environment,
     callees: Callees<'_>,
+    is_checked: bool,
 ) -> Result<(), Error> {
     if inline::run(body, context, callees)? {
         tidy(body, environment);
     }
     for _ in 0..ESCAPE_ROUNDS {
-        if !escape::run(body, environment) {
+        let replace = |body: &mut Body| escape::run(body, environment);
+        let has_replaced = if is_checked { check_replacement(body, environment, replace)? } else { replace(body) };
+        if !has_replaced {
             break;
         }
         tidy(body, environment);

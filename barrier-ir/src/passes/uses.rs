@@ -34,6 +34,9 @@ impl From<RefKind> for Class {
     }
 }
 
+/// Enough to mask, extend, shift and rebase a compressed reference.
+const DECODING_STEPS: u32 = 4;
+
 type Verdict = Result<(), &'static str>;
 
 fn require(holds: bool, why: &'static str) -> Verdict {
@@ -144,16 +147,38 @@ impl Uses<'_> {
                 }
                 let is_update = matches!(opcode, Opcode::AtomicRmw | Opcode::AtomicCas);
                 let stored = if is_update { &operands[1..] } else { &operands[..operands.len().saturating_sub(1)] };
-                require(
-                    stored.iter().all(|&value| !self.classes[value].is_pointer()),
-                    "a reference is stored around the kit",
-                )
+                // A maybe-reference may be a number, and go to the frame or to foreign memory as one.
+                let least = if self.is_in_object(inst) { Class::MaybeRef } else { Class::Ref };
+                require(stored.iter().all(|&value| self.classes[value] < least), "a reference is stored around the kit")
             }
             _ => operands.iter().try_for_each(|&operand| self.fits(operand, Class::Plain)),
         }
     }
 
+    /// Whether the plain load, store or update `inst` goes to an object.
+    fn is_in_object(&self, inst: Inst) -> bool {
+        let operands = self.body.func.dfg.inst_args(inst);
+        let is_update = matches!(self.body.opcode(inst), Opcode::AtomicRmw | Opcode::AtomicCas);
+        let address = if is_update { operands.first() } else { operands.last() };
+        address.is_some_and(|&address| self.classes[address].is_pointer())
+    }
+
+    /// Whether `value` is the result of a plain load from an object, or is decoded from one in `steps` or fewer.
+    fn is_loaded_plainly(&self, value: Value, steps: u32) -> bool {
+        let Some(inst) = self.body.definition(value) else { return false };
+        match self.body.opcode(inst) {
+            Opcode::Uextend | Opcode::Ishl | Opcode::Iadd | Opcode::Band => {
+                let operands = self.body.func.dfg.inst_args(inst);
+                steps > 0 && operands.iter().any(|&operand| self.is_loaded_plainly(operand, steps - 1))
+            }
+            opcode => opcode.can_load() && self.is_in_object(inst),
+        }
+    }
+
     fn node(&self, node: Node, operands: &[Value]) -> Verdict {
+        if matches!(node, Node::Adopt | Node::Unbox) && self.is_loaded_plainly(operands[0], DECODING_STEPS) {
+            return Err("a reference is loaded around the kit");
+        }
         let wanted = |position: usize| match node {
             Node::Access(AccessNode { operation, kind, shape, .. }) => match position {
                 0 if shape.location != Location::Root => Class::Derived,

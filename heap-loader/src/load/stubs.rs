@@ -160,7 +160,7 @@ pub(super) struct Stubs {
 
 impl Stubs {
     pub fn new(heap: &impl Heap) -> Result<Self, Error> {
-        let isa = Target::native_isa(cfg!(debug_assertions))?;
+        let isa = Target::native_isa(true)?;
         let (mut module, signature) = (jit_module(isa.clone())?, signature(&*isa));
         let mut linker = ModuleLinker::new(&mut module, ContextSource::PinnedRegister);
         let (entry, barriers) = (linker.entry(&signature)?, heap.barrier_set(&mut linker)?);

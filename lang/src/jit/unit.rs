@@ -152,7 +152,13 @@ impl<'a> Unit<'a> {
         let failed = |why: &dyn std::fmt::Display| Error::Machine(format!("in `{}`: {why}", self.name_of(callee)));
         let body = self.body(callee).as_ref().map_err(|why| failed(why))?.clone();
         let inlinable = |symbol: &UserExternalName| self.body(self.callee_of(symbol)?).as_ref().ok();
-        let compiled = self.compiler.compile_body(context, body, &inlinable).map_err(|error| failed(&error))?;
+        let compiled =
+            self.compiler.compile_body(context, body, &inlinable).map_err(|error| match error.position() {
+                Some(position) => {
+                    failed(&format!("{}: {error}", self.program.source.locate(crate::Pos(position.bits()))))
+                }
+                None => failed(&error),
+            })?;
         Ok(Output { callee, code: MachineCode::new(context, self.id_of(callee)), compiled })
     }
 }
