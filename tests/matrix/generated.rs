@@ -1,13 +1,18 @@
 //! Each case as machine code.
 
+use std::fmt::Debug;
+
 use tollgate_backends::cranelift_jit::JITModule;
 use tollgate_backends::cranelift_module::{FuncId, Module};
+use tollgate_backends::ir::codegen::Context;
 use tollgate_backends::ir::codegen::ir::{InstBuilder, MemFlagsData, Value, types};
-use tollgate_backends::ir::{Allocation, Compiler, Contents, ContextSource, Environment, Field, Kind, Location, Place};
+use tollgate_backends::ir::{
+    Allocation, Compiled, Compiler, Contents, ContextSource, Environment, Error, Field, Kind, Location, Place,
+};
 use tollgate_backends::{BumpRuntime, Entry, Linker, MachineCode, ModuleLinker, Target, ThreadContext, jit_module};
 
-use crate::case::{Case, Input, Operation};
-use crate::front_end::{FrontEnd, NAN_BOXING, compile};
+use crate::case::{Case, Operation};
+use crate::front_end::{FrontEnd, NAN_BOXING};
 use crate::heap::{CLONE_BYTES, Heap, first_slot};
 use crate::subject::{Subject, Width};
 
@@ -84,36 +89,37 @@ pub fn build(f: &mut FrontEnd<'_, '_>, width: Width, case: &Case, parameters: [V
     to_word(f, result)
 }
 
-/// Every case, compiled for one set and one heap.
-pub struct Program {
+/// Functions of one signature, compiled for one set and one heap.
+pub struct Program<T> {
     module: JITModule,
     entry: FuncId,
-    pub functions: Vec<(Case, FuncId)>,
+    pub functions: Vec<(T, FuncId)>,
 }
 
-impl Program {
-    pub fn new<S: Subject>(heap: &Heap) -> Self {
+impl<T: Debug> Program<T> {
+    pub fn new(
+        environment: impl FnOnce(&mut dyn Linker) -> Environment,
+        all: impl IntoIterator<Item = T>,
+        compile: impl Fn(&Compiler, &T) -> Result<(Context, Compiled), Error>,
+    ) -> Self {
         let mut module = jit_module(Target::native_isa(true).unwrap()).unwrap();
-        let environment = environment::<S>(heap, &mut ModuleLinker::new(&mut module, ContextSource::PinnedRegister));
+        let environment = environment(&mut ModuleLinker::new(&mut module, ContextSource::PinnedRegister));
         let compiler = Compiler::new(module.isa(), environment).unwrap();
-        let define = |case: Case| {
-            let (context, _) = compile(&compiler, parameters(&case), |f, values| build(f, heap.width, &case, values))
-                .unwrap_or_else(|error| panic!("{case:?}: {error}"));
+        let define = |what: T| {
+            let (context, _) = compile(&compiler, &what).unwrap_or_else(|error| panic!("{what:?}: {error}"));
             let id = module.declare_anonymous_function(&context.func.signature).unwrap();
             MachineCode::new(&context, id).define(&mut module).unwrap();
-            (case, id)
+            (what, id)
         };
-        let functions: Vec<_> = Case::all().map(define).collect();
+        let functions: Vec<_> = all.into_iter().map(define).collect();
         let signature = module.declarations().get_function_decl(functions[0].1).signature.clone();
         let entry = ModuleLinker::new(&mut module, ContextSource::PinnedRegister).entry(&signature).unwrap();
         module.finalize_definitions().unwrap();
         Self { module, entry, functions }
     }
 
-    pub fn run(&self, heap: &Heap, function: FuncId, input: &Input) -> u64 {
-        let &Input { index, count, from, expected, new, .. } = input;
-        let mut words = [heap.holder() as u64, index as u64, count as u64, from as u64, expected, new];
-        // SAFETY: the entry trampoline was made for the signature that every case has, and the slots are in the heap.
+    pub fn run<const N: usize>(&self, heap: &Heap, function: FuncId, mut words: [u64; N]) -> u64 {
+        // SAFETY: the entry trampoline was made for the signature that all have, and the slots are in the heap.
         unsafe {
             let entry = std::mem::transmute::<*const u8, Entry>(self.module.get_finalized_function(self.entry));
             heap.context.enter(entry, self.module.get_finalized_function(function), &mut words);

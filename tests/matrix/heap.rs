@@ -106,8 +106,8 @@ impl Heap {
         self.memory.0[object - self.start() + first_slot(case)..].chunks(self.width.slot_bytes(case))
     }
 
-    pub fn write_slots(&self, case: &Case, bits: impl Iterator<Item = u64>) {
-        for (slot, bits) in self.slots(self.holder(), case).zip(bits) {
+    pub fn write_slots(&self, object: usize, case: &Case, bits: impl Iterator<Item = u64>) {
+        for (slot, bits) in self.slots(object, case).zip(bits) {
             slot.iter().zip(bits.to_le_bytes()).for_each(|(byte, new)| byte.set(new));
         }
     }

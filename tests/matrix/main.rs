@@ -11,6 +11,7 @@ mod front_end;
 mod generated;
 mod heap;
 mod model;
+mod pairs;
 mod run;
 mod subject;
 mod twin;
@@ -29,7 +30,7 @@ macro_rules! matrix {
     ($name:ident: $subject:ty, $($test:ident: $width:ident),*) => {
         mod $name {
             use crate::subject::Width;
-            use crate::{fences, run, sets};
+            use crate::{fences, pairs, run, sets};
 
             $(
                 #[test]
@@ -37,6 +38,11 @@ macro_rules! matrix {
                     run::every_case::<$subject>(Width::$width);
                 }
             )*
+
+            #[test]
+            fn pairs() {
+                pairs::every_pair::<$subject>();
+            }
 
             #[test]
             fn fences() {

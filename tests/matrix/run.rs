@@ -1,9 +1,10 @@
 //! Runs the table for one set at one width.
 
-use tollgate_backends::ir::Treatment;
+use tollgate_backends::ir::{Compiler, Treatment};
 
 use crate::case::{Case, Input, Operation};
-use crate::generated::Program;
+use crate::front_end::compile;
+use crate::generated::{Program, build, environment, parameters};
 use crate::heap::Heap;
 use crate::subject::{Effects, History, Subject, Width};
 use crate::{model, twin};
@@ -44,7 +45,11 @@ fn observed<S: Subject>(
         heap.prepare_allocation();
     }
     S::enter(heap, phase);
-    heap.write_slots(case, input.before.iter().map(|&value| S::bits(heap, phase, case, value, History::Untouched)));
+    heap.write_slots(
+        heap.holder(),
+        case,
+        input.before.iter().map(|&value| S::bits(heap, phase, case, value, History::Untouched)),
+    );
     Outcome {
         result: access(),
         slots: heap.read_slots(heap.holder(), case, input.before.len()),
@@ -55,7 +60,10 @@ fn observed<S: Subject>(
 
 pub fn every_case<S: Subject>(width: Width) {
     let heap = &*Heap::new(width);
-    let (program, twin) = (Program::new::<S>(heap), S::twin(heap));
+    let compile = |compiler: &Compiler, case: &Case| {
+        compile(compiler, parameters(case), |f, values| build(f, width, case, values))
+    };
+    let (program, twin) = (Program::new(|linker| environment::<S>(heap, linker), Case::all(), compile), S::twin(heap));
     for (case, function) in &program.functions {
         let inputs = case.inputs(width.objects(), width.slot_bytes(case));
         assert!(!inputs.is_empty(), "{case:?} is never run");
@@ -65,9 +73,11 @@ pub fn every_case<S: Subject>(width: Width) {
                 let right = expected::<S>(heap, phase, case, input, is_compiled);
                 assert!(ours == right, "{who}, {phase:?}: {case:?}\n{input:x?}\n gave {ours:x?}\n not {right:x?}");
             };
-            check("machine code", true, &|| program.run(heap, *function, input));
+            let &Input { index, count, from, new, .. } = input;
+            let arguments = [heap.holder() as u64, index as u64, count as u64, from as u64, input.expected, new];
+            check("machine code", true, &|| program.run(heap, *function, arguments));
             if case.is_reference() {
-                check("twin", false, &|| twin::run(&twin, heap, case, input));
+                check("twin", false, &|| twin::run(&twin, heap, heap.holder(), case, input));
             }
         }
     }

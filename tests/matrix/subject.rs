@@ -77,6 +77,13 @@ impl Effects {
         self.log.sort_unstable();
         self
     }
+
+    pub fn includes(&self, other: &Self) -> bool {
+        let times = |log: &[u64], address: u64| log.iter().filter(|&&entry| entry == address).count();
+        let addresses = BTreeSet::from_iter(&other.log);
+        self.cards.is_superset(&other.cards)
+            && addresses.into_iter().all(|&address| times(&self.log, address) >= times(&other.log, address))
+    }
 }
 
 /// A barrier set under test. Its expectations are written from the set's description, and call none of its code.

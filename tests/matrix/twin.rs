@@ -19,8 +19,8 @@ fn slot(heap: &Heap, case: &Case, holder: ObjectRef, index: usize) -> Slot {
     if case.kind == Kind::MaybeRef { slot.maybe_ref() } else { slot }
 }
 
-pub fn run(twin: &impl HostBarrierSet, heap: &Heap, case: &Case, input: &Input) -> u64 {
-    let (thread, how, holder) = (&heap.context, case.how, ObjectRef::from_address(heap.holder()).unwrap());
+pub fn run(twin: &impl HostBarrierSet, heap: &Heap, holder: usize, case: &Case, input: &Input) -> u64 {
+    let (thread, how, holder) = (&heap.context, case.how, ObjectRef::from_address(holder).unwrap());
     let (count, expected, new) = (input.count, Word(input.expected), Word(input.new));
     let [at, from] = [input.index, input.from].map(|index| slot(heap, case, holder, index));
     // SAFETY: the thread is this one, the slots are in the heap, and the values are of their kind.
