@@ -37,6 +37,8 @@ pub(crate) enum Step {
     Sweeping,
     EndingCycle,
 
+    /// A large object has its room, and is being zeroed.
+    Zeroing,
     /// A dump is about to ask whether a string is interned.
     DumpingString,
 }

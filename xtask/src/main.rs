@@ -3,7 +3,9 @@
 mod bench;
 mod disasm;
 mod fuzz;
+mod mutate;
 mod soak;
+mod watch;
 mod workspace;
 
 use std::ffi::OsString;
@@ -33,6 +35,8 @@ enum Task {
     Fuzz(fuzz::Options),
     /// Run the property tests, the hazards under stress and both fuzzers, on fresh seeds
     Soak(soak::Options),
+    /// Break the barriers one way at a time, and show what notices
+    Mutate(mutate::Options),
 }
 
 fn main() -> ExitCode {
@@ -42,6 +46,7 @@ fn main() -> ExitCode {
         Task::Disasm { arguments } => disasm::run(&arguments),
         Task::Fuzz(options) => fuzz::run(&options),
         Task::Soak(options) => soak::run(&options),
+        Task::Mutate(options) => mutate::run(&options),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error}");

@@ -2,7 +2,8 @@
 //! Its barrier set counts the stores that generated code makes.
 
 use std::collections::HashMap;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Barrier, Weak};
 
 use parking_lot::lock_api::RawRwLock as _;
@@ -47,6 +48,7 @@ pub struct TestHeap {
     state: Mutex<State>,
     /// Strong, then weak.
     pub stores: [AtomicUsize; 2],
+    pub collects_at_polls: AtomicBool,
 }
 
 #[derive(Default)]
@@ -85,8 +87,9 @@ impl TestHeap {
         };
         let layouts = Kind::ALL.into_iter().chain([Kind::List]).map(Kind::describe).zip(0..).map(lay_out).collect();
         let state = Mutex::new(State { free: start..start + setup.half_bytes, ..State::default() });
-        let (world, stores) = (Arc::new(RawRwLock::INIT), Default::default());
-        Arc::new(Self { setup, memory, barriers: HostNoBarriers(encoding), layouts, world, state, stores })
+        let (world, (stores, collects_at_polls)) = (Arc::new(RawRwLock::INIT), Default::default());
+        let barriers = HostNoBarriers(encoding);
+        Arc::new(Self { setup, memory, barriers, layouts, world, state, stores, collects_at_polls })
     }
 
     /// Makes the next thread that asks for a room, or gives back a table, meet the caller at the barrier twice.
@@ -241,7 +244,7 @@ unsafe impl Heap for TestHeap {
     }
 
     fn poll(&self, thread: &mut Thread) {
-        self.blocking(thread, || ());
+        self.blocking(thread, || self.collects_at_polls.load(Relaxed).then(|| self.collect()));
     }
 
     fn blocking<R>(&self, _thread: &mut Thread, wait: impl FnOnce() -> R) -> R {

@@ -98,6 +98,15 @@ proptest! {
     }
 
     #[test]
+    fn the_heap_is_whole_at_every_poll_of_the_careful_copy(graph in graphs(60)) {
+        let (heap, loader) = start(&graph, Setup::CAREFUL, SINGLY);
+        let thread = &mut heap.attach();
+        heap.collects_at_polls.store(true, Relaxed);
+        loader.finish(thread).unwrap();
+        graph.assert_loaded(&heap, &loader, thread, &all_roots(&graph));
+    }
+
+    #[test]
     fn a_string_that_is_already_interned_wins(graph in graphs(200), setup in setups()) {
         let (heap, first) = start(&graph, setup, SINGLY);
         let thread = &mut heap.attach();

@@ -1,6 +1,7 @@
 //! Faults that other runtimes have had. Each test holds a thread at a [`Step`] to bring the situation about.
 
 mod dump;
+mod old_at_birth;
 mod phases;
 mod relocation;
 

@@ -7,6 +7,7 @@ use tollgate_backends::sync::fence;
 
 use super::CHUNK_BYTES;
 use crate::object::{ALIGNMENT, Class, Header};
+use crate::steps::Step;
 use crate::{ArrayType, Mutator, OutOfMemory, Ref, StructType, TypeId, Word};
 
 impl Mutator {
@@ -79,6 +80,7 @@ impl Mutator {
         unsafe { Header::new(TypeId::UNFINISHED, words as u32).write(room) };
         let local = self.thread().push(room.into());
         self.in_chunks(ArrayType::ELEMENTS_OFFSET..bytes, CHUNK_BYTES, |mutator, chunk| {
+            mutator.heap().shared.reached(Step::Zeroing);
             // SAFETY: the chunk lies within the object.
             unsafe { mutator.object(local).object().pointer::<u8>(chunk.start).write_bytes(0, chunk.len()) };
         });

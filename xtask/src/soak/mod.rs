@@ -1,7 +1,6 @@
 //! `cargo xtask soak`: property tests, hazards and fuzzers on fresh seeds, until the time is up or something fails.
 
 mod hazards;
-mod watch;
 mod work;
 
 use std::hash::{BuildHasher, RandomState};

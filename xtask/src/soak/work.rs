@@ -6,8 +6,8 @@ use std::process::Command;
 use std::{fs, io};
 
 use super::hazards::Hazards;
-use super::watch::{self, Ended, Patience};
 use crate::fuzz::{Fuzzer, Target};
+use crate::watch::{self, Ended, Patience};
 use crate::workspace::{build, cargo};
 
 const FUZZ_SECONDS: u32 = 20;
