@@ -1,6 +1,7 @@
 //! The sample programs, and the ways to run one.
 
 use std::path::PathBuf;
+use std::time::Duration;
 use std::{fs, io};
 
 use tollgate_lang::{Checked, Source, check};
@@ -8,6 +9,8 @@ use tollgate_lang::{Checked, Source, check};
 /// The folders of `examples/programs` whose programs every peer should agree on.
 pub const RUNNABLE: [&str; 3] = ["bench", "micro", "language"];
 const DEFAULT_HEAP_MB: u32 = 256;
+/// Several times what a call takes on any system that is not thrashing.
+const PATIENCE: Duration = Duration::from_secs(20);
 
 pub struct Sample {
     pub name: String,
@@ -23,6 +26,8 @@ pub struct Job<'a> {
     pub heap_mb: u32,
     /// How many times one process calls `main`.
     pub calls: usize,
+    /// How long a process may take for each call, before it is killed.
+    pub patience: Duration,
     /// What each call prints. Where that is not known, all systems must print the same.
     pub expected: Option<String>,
 }
@@ -63,7 +68,7 @@ impl Sample {
             Some(size) => size.strip_suffix('m').and_then(|digits| digits.parse().ok()),
         };
         let heap_mb = heap_mb.ok_or_else(|| self.error("its `// heap:` line is not in megabytes, such as 64m"))?;
-        Ok(Job { sample: self, arguments, heap_mb, calls, expected: None })
+        Ok(Job { sample: self, arguments, heap_mb, calls, patience: PATIENCE, expected: None })
     }
 
     /// One call with the input that tests use.

@@ -1,6 +1,7 @@
 //! A few benchmarks in shapes other than the usual one: more live data, other heaps, wide references, no JIT.
 
 use std::io;
+use std::time::Duration;
 
 use super::versus::{Duel, Versus};
 use crate::lab::{Lab, WARM_MS};
@@ -9,6 +10,8 @@ use crate::samples::{Job, Sample};
 use crate::systems::SERIAL;
 
 const CALLS: usize = 2;
+/// Several peers thrash in a small heap, and waiting for them all would double the length of a run.
+const HEAP_SIZE_PATIENCE: Duration = Duration::from_secs(5);
 
 struct Shape {
     program: &'static str,
@@ -55,7 +58,8 @@ pub fn heap_size(lab: &mut Lab) -> io::Result<Report> {
     let mut report = Report::default();
     for factor in [1.5, 5.0] {
         let versus = compare(lab, lab.families().into_iter().map(Duel::of), |sample, shape| {
-            Ok(Job { heap_mb: (factor * f64::from(shape.live_mb)) as u32, ..sample.timed_job(CALLS)? })
+            let heap_mb = (factor * f64::from(shape.live_mb)) as u32;
+            Ok(Job { heap_mb, patience: HEAP_SIZE_PATIENCE, ..sample.timed_job(CALLS)? })
         })?;
         report.table(versus.table(&format!("{factor} times the live set, ms"), WARM_MS));
     }

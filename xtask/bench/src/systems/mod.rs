@@ -6,7 +6,6 @@ mod wasmtime;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
 use std::{fmt, fs, io};
 
 use serde_json::Value;
@@ -17,9 +16,6 @@ use self::wasmtime::Wasmtime;
 use crate::process;
 use crate::samples::Job;
 use crate::translate::records::{self, Transcript};
-
-/// Several times what a call takes on any system that is not thrashing.
-const LIMIT_PER_CALL: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Host {
@@ -158,7 +154,7 @@ impl Hosts {
         };
         let Some(mut command) = command else { return Ok(Err(Miss::Absent)) };
         command.arg(job.calls.to_string()).args(job.arguments.split_whitespace());
-        let Some(finished) = process::measure(&mut command, LIMIT_PER_CALL * job.calls as u32)? else {
+        let Some(finished) = process::measure(&mut command, job.patience * job.calls as u32)? else {
             return Ok(Err(Miss::TimedOut));
         };
         if !finished.status.success() {
