@@ -36,6 +36,7 @@ impl Writer<'_> {
                 ]
             }
             TrapKind::IndexOutOfBounds => vec![
+                format!("{array}[len({array}) + ({int} & 1)];"),
                 format!("{array}[{int}];"),
                 format!("{array}[{int} & 15] = {};", self.value(world::widened(element), 1)),
                 format!("for i in 0..len({array}) + ({int} & 1) {{ {array}[0] = {array}[i]; }}"),
@@ -50,7 +51,7 @@ impl Writer<'_> {
             TrapKind::StackOverflow => vec![format!("sum += descend({});", self.value("Node", 1))],
         };
         // With a depth, it is the second round, and some of the heap is old.
-        let (statement, condition) = (self.pick(&options), self.pick(&["true", "depth > 0", "depth > 1"]));
+        let (statement, condition) = (self.pick(&options), self.pick(&["depth > 1", "depth > 0", "true"]));
         self.line(&format!("if {condition} {{ {statement} }}"));
     }
 }

@@ -80,6 +80,9 @@ impl<'a> Writer<'a> {
         let parameters = writer.with_choices(&function.choices, |writer| {
             let parameters = writer.signature();
             writer.statements(&function.body);
+            if let Licence::Trap(trap) = licence {
+                writer.risk(trap);
+            }
             writer.observe_variables();
             writer.leave();
             parameters
