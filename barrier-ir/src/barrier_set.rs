@@ -2,9 +2,15 @@
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value, types};
+use smallvec::smallvec;
 
 use crate::checker::BarrierRules;
-use crate::{Access, AtomicAccess, Barrier, Emitter, Environment, Fact, LoopMotion, RangeAccess, RefKind};
+use crate::node::Operation;
+use crate::place::Shape;
+use crate::{
+    Access, AtomicAccess, Barrier, Decorators, Emitter, Environment, Fact, Kind, Likelihood, Location, LoopMotion,
+    RangeAccess, RefKind, Slot,
+};
 
 /// Turns accesses into code. The defaults are the raw behaviour, so an empty `impl` is a set with no barriers.
 ///
@@ -27,8 +33,16 @@ pub trait BarrierSet: Send + Sync {
         bits
     }
 
+    /// Whether running code only ever holds one address for an object. A set that says no supplies
+    /// [`resolve`](Self::resolve) and [`ref_eq`](Self::ref_eq). A compare-exchange then accepts either copy of what it
+    /// expects, and each address that the front end takes of or in an object is resolved as for a write.
+    fn has_to_space_invariant(&self) -> bool {
+        true
+    }
+
     /// Gives the holder through which an access must go. That is the holder itself under a to-space invariant,
-    /// and otherwise its forwarding pointer; [`Access::writes`] says whether it must be the final copy.
+    /// and otherwise its forwarding pointer; [`Access::writes`] says whether it must be the final copy. Accesses to
+    /// numbers come here too, and those to roots do not.
     fn resolve(&self, _emit: &mut Emitter<'_>, access: &Access) -> Value {
         access.slot.base
     }
@@ -78,7 +92,7 @@ pub trait BarrierSet: Send + Sync {
     /// Emits one chunk of a copy. The ranges may overlap.
     fn array_copy(&self, emit: &mut Emitter<'_>, from: &Access, to: &RangeAccess) {
         steps(self, emit, &to.first, |emit, first| {
-            let from = from.through(self.resolve(emit, from));
+            let from = resolved(self, emit, from);
             self.array_copy_resolved(emit, &from, &RangeAccess { first, count: to.count });
         });
     }
@@ -108,7 +122,10 @@ pub trait BarrierSet: Send + Sync {
         expected: Value,
         new: Value,
     ) -> (Value, Value) {
-        access.raw_cmpxchg(emit, expected, new)
+        match access.kind.as_ref_kind().filter(|_| !self.has_to_space_invariant()) {
+            Some(kind) => cmpxchg_any_copy(self, emit, access, kind, [expected, new]),
+            None => access.raw_cmpxchg(emit, expected, new),
+        }
     }
 
     /// The last step of an exchange.
@@ -171,12 +188,41 @@ fn steps<T>(
     set: &(impl BarrierSet + ?Sized),
     emit: &mut Emitter<'_>,
     access: &Access,
-    resolved: impl FnOnce(&mut Emitter<'_>, Access) -> T,
+    last_step: impl FnOnce(&mut Emitter<'_>, Access) -> T,
 ) -> T {
     access.fences(emit).around(emit, |emit| {
-        let holder = set.resolve(emit, access);
-        resolved(emit, access.through(holder))
+        let access = resolved(set, emit, access);
+        last_step(emit, access)
     })
+}
+
+fn resolved(set: &(impl BarrierSet + ?Sized), emit: &mut Emitter<'_>, access: &Access) -> Access {
+    if access.slot.holder().is_some() { access.through(set.resolve(emit, access)) } else { *access }
+}
+
+/// Tries again for as long as the slot holds another copy of the expected object.
+fn cmpxchg_any_copy(
+    set: &(impl BarrierSet + ?Sized),
+    emit: &mut Emitter<'_>,
+    access: &AtomicAccess,
+    kind: RefKind,
+    [expected, new]: [Value; 2],
+) -> (Value, Value) {
+    let mut last_try = None;
+    emit.repeat(&[expected], |emit, expected| {
+        let (old, replaced) = *last_try.insert(access.raw_cmpxchg(emit, expected[0], new));
+        let (failed, no) = (emit.ins().bxor_imm_u(replaced, 1), emit.ins().iconst(types::I8, 0));
+        (emit.replace_if(failed, Likelihood::Even, no, |emit| set.ref_eq(emit, kind, old, expected[0])), smallvec![old])
+    });
+    last_try.expect("a loop has its step")
+}
+
+/// The copy of `object`, which may be null, that stays its only one until the next safepoint.
+pub(crate) fn final_copy(set: &dyn BarrierSet, emit: &mut Emitter<'_>, object: Value) -> Value {
+    let shape = Shape { shift: 0, offset: 0, location: Location::Field, holder_size: 0 };
+    let slot = Slot { base: object, index: None, shape };
+    let write = Access { slot, kind: Kind::I8, decorators: Decorators::PLAIN, operation: Operation::Store };
+    emit.replace_if(object, Likelihood::Even, object, |emit| set.resolve(emit, &write))
 }
 
 /// The set that raw accesses go to.

@@ -82,7 +82,7 @@ impl Compiler {
         }
         let mut body = Body::new(func, marks);
         passes::simplify::remove_unreachable(&mut body);
-        passes::bases::run(&mut body)?;
+        passes::bases::run(&mut body, &self.environment)?;
         if self.optimises() {
             passes::tidy(&mut body, &self.environment);
         }

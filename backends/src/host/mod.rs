@@ -10,7 +10,7 @@ mod slot;
 pub use copy::copy_elements;
 pub use mod_ref::HostModRefBarrierSet;
 pub use slot::{Encoding, ObjectRef, Slot, Word, atomic_ordering};
-use tollgate_barrier_ir::Decorators;
+use tollgate_barrier_ir::{Decorators, RefKind, Treatment};
 
 use crate::ThreadContext;
 
@@ -32,52 +32,90 @@ pub trait HostBarrierSet: Send + Sync {
         self.encoding().compress(Some(object))
     }
 
+    /// The copy of `holder` to read or to write, under a set with no to-space invariant. The other methods go through
+    /// this. Host code that touches a number in an object must do so itself.
+    #[inline]
+    unsafe fn resolve(&self, _thread: &ThreadContext, holder: ObjectRef, _writes: bool) -> ObjectRef {
+        holder
+    }
+
+    /// Whether two values are the same object, or the same word.
+    #[inline]
+    unsafe fn ref_eq(&self, _thread: &ThreadContext, _kind: RefKind, left: Word, right: Word) -> bool {
+        left == right
+    }
+
     /// Reads a slot.
     #[inline]
-    unsafe fn load_at(&self, _thread: &ThreadContext, slot: Slot, decorators: Decorators) -> Word {
+    unsafe fn load_at(&self, thread: &ThreadContext, slot: Slot, decorators: Decorators) -> Word {
         // SAFETY: the caller's promise.
-        unsafe { self.encoding().load(slot, decorators.ordering) }
+        unsafe { self.encoding().load(resolved(self, thread, slot, decorators, false), decorators.ordering) }
     }
 
     /// Writes a slot.
     #[inline]
-    unsafe fn store_at(&self, _thread: &ThreadContext, slot: Slot, value: Word, decorators: Decorators) {
+    unsafe fn store_at(&self, thread: &ThreadContext, slot: Slot, value: Word, decorators: Decorators) {
         // SAFETY: the caller's promise.
-        unsafe { self.encoding().store(slot, value, decorators.ordering) }
+        unsafe { self.encoding().store(resolved(self, thread, slot, decorators, true), value, decorators.ordering) }
     }
 
     /// Writes `new` if the slot holds `expected`. Gives the old value: `Ok` if it was replaced.
     #[inline]
     unsafe fn atomic_cmpxchg_at(
         &self,
-        _thread: &ThreadContext,
+        thread: &ThreadContext,
         slot: Slot,
-        expected: Word,
+        mut expected: Word,
         new: Word,
-        _decorators: Decorators,
+        decorators: Decorators,
     ) -> Result<Word, Word> {
+        let is_raw = decorators.treatment == Treatment::Raw;
         // SAFETY: the caller's promise.
-        unsafe { self.encoding().compare_exchange(slot, expected, new) }
+        unsafe {
+            let slot = resolved(self, thread, slot, decorators, true);
+            loop {
+                match self.encoding().compare_exchange(slot, expected, new) {
+                    Err(copy) if !is_raw && self.ref_eq(thread, slot.kind(), copy, expected) => expected = copy,
+                    outcome => return outcome,
+                }
+            }
+        }
     }
 
     /// Writes a slot and gives its old value.
     #[inline]
-    unsafe fn atomic_xchg_at(&self, _thread: &ThreadContext, slot: Slot, new: Word, _decorators: Decorators) -> Word {
+    unsafe fn atomic_xchg_at(&self, thread: &ThreadContext, slot: Slot, new: Word, decorators: Decorators) -> Word {
         // SAFETY: the caller's promise.
-        unsafe { self.encoding().swap(slot, new) }
+        unsafe { self.encoding().swap(resolved(self, thread, slot, decorators, true), new) }
     }
 
     /// Copies `count` strong elements, which may overlap. It does not poll: split a long copy.
     #[inline]
-    unsafe fn array_copy(&self, _thread: &ThreadContext, from: Slot, to: Slot, count: usize, _decorators: Decorators) {
+    unsafe fn array_copy(&self, thread: &ThreadContext, from: Slot, to: Slot, count: usize, decorators: Decorators) {
         // SAFETY: the caller's promise.
-        unsafe { self.encoding().copy(from, to, count) }
+        unsafe {
+            let to = resolved(self, thread, to, decorators, true);
+            self.encoding().copy(resolved(self, thread, from, decorators, false), to, count);
+        }
     }
 
     /// Writes `value` to `count` elements. It does not poll: split a long fill.
     #[inline]
-    unsafe fn array_fill(&self, _thread: &ThreadContext, to: Slot, count: usize, value: Word, _decorators: Decorators) {
+    unsafe fn array_fill(&self, thread: &ThreadContext, to: Slot, count: usize, value: Word, decorators: Decorators) {
         // SAFETY: the caller's promise.
-        unsafe { self.encoding().fill(to, count, value) }
+        unsafe { self.encoding().fill(resolved(self, thread, to, decorators, true), count, value) }
     }
+}
+
+#[inline]
+unsafe fn resolved(
+    set: &(impl HostBarrierSet + ?Sized),
+    thread: &ThreadContext,
+    slot: Slot,
+    decorators: Decorators,
+    writes: bool,
+) -> Slot {
+    let holder = slot.holder().filter(|_| decorators.treatment != Treatment::Raw);
+    // SAFETY: the caller is under the contract of the trait.
+    holder.map_or(slot, |holder| slot.through(unsafe { set.resolve(thread, holder, writes) }))
 }

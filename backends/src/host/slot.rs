@@ -108,6 +108,12 @@ impl Slot {
         Self { offset: self.offset + bytes, ..self }
     }
 
+    /// The same slot, in another copy of its holder.
+    #[inline]
+    pub(super) const fn through(self, holder: ObjectRef) -> Self {
+        Self { base: holder.address(), ..self }
+    }
+
     /// The object that the slot is in.
     #[inline]
     pub const fn holder(self) -> Option<ObjectRef> {

@@ -39,6 +39,11 @@ pub trait BarrierRules {
     /// Says which rule, if any, the code around `site` breaks. It is asked about each access to a reference that is
     /// not raw.
     fn check(&self, code: &Code<'_>, site: &Site) -> Result<(), &'static str>;
+
+    /// Whether to be asked about accesses to numbers as well.
+    fn covers_numbers(&self) -> bool {
+        false
+    }
 }
 
 /// What the front end said about a function, by the instructions and values of its final CLIF.
@@ -87,7 +92,7 @@ pub(crate) fn check(
         }
         order::check(&code, total_store_order)?;
         let Some(rules) = environment.barriers.rules() else { return Ok(()) };
-        let mut sites = code.insts().filter_map(|inst| code.site(inst));
+        let mut sites = code.insts().filter_map(|inst| code.site(inst, rules.covers_numbers()));
         sites.try_for_each(|site| match site.decorators.treatment {
             Treatment::Raw => Ok(()),
             _ => rules.check(&code, &site).map_err(|rule| (site.inst, rule)),

@@ -1,4 +1,4 @@
-//! Accesses to references, as the instructions have them.
+//! Accesses, as the instructions have them.
 
 use cranelift_codegen::ir::{Inst, Opcode, Value};
 
@@ -6,7 +6,7 @@ use super::{Code, Term};
 use crate::node::Operation;
 use crate::{Decorators, Kind, Location, RefKind};
 
-/// One instruction that reads or writes a reference, or a run of them.
+/// One instruction that reads or writes a slot, or a run of them.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Site {
@@ -39,8 +39,9 @@ pub struct Site {
 }
 
 impl Code<'_> {
-    pub(super) fn site(&self, inst: Inst) -> Option<Site> {
-        let claim = self.claims.accesses.get(&inst).filter(|claim| claim.kind.as_ref_kind().is_some())?;
+    pub(super) fn site(&self, inst: Inst, numbers_too: bool) -> Option<Site> {
+        let claim =
+            self.claims.accesses.get(&inst).filter(|claim| numbers_too || claim.kind.as_ref_kind().is_some())?;
         let operands = self.operands(inst);
         let (mut end, mut source) = (None, None);
         let (address, slot) = match claim.operation {

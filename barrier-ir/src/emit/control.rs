@@ -1,7 +1,7 @@
 //! Structured control flow. Each construct splits the block at the anchor and comes back together there.
 
 use cranelift_codegen::ir::{Block, BlockArg, Inst, InstBuilder, Value};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::{Before, Emitter};
 
@@ -29,6 +29,17 @@ impl Emitter<'_> {
             Values::new()
         };
         self.choose(condition, likelihood, then, |_| Values::new());
+    }
+
+    /// Gives what `then` yields if `condition` is not zero, and else `value`.
+    pub fn replace_if(
+        &mut self,
+        condition: Value,
+        likelihood: Likelihood,
+        value: Value,
+        then: impl FnOnce(&mut Self) -> Value,
+    ) -> Value {
+        self.choose(condition, likelihood, |emit| smallvec![then(emit)], |_| smallvec![value])[0]
     }
 
     /// Runs `then` if `condition` is not zero, which it is with `likelihood`, and else `otherwise`. Both yield

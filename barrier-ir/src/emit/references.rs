@@ -4,7 +4,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{InstBuilder, Value, types};
 
 use super::Emitter;
-use crate::{RefFormat, Tagging};
+use crate::{RefFormat, RefKind, Tagging};
 
 impl Emitter<'_> {
     /// The bits that stand for the reference `object` in the heap: an `i32` if they are compressed.
@@ -47,6 +47,18 @@ impl Emitter<'_> {
     pub fn unbox(&mut self, word: Value) -> Value {
         let address_bits = self.tagging().address_bits;
         if address_bits == u64::MAX { word } else { self.ins().band_imm_u(word, address_bits as i64) }
+    }
+
+    /// `word` with its address, if it has one, replaced by what `change` gives. That is also run on zero, for null
+    /// and for a word that is no reference, and must then give zero.
+    pub fn map_address(&mut self, kind: RefKind, word: Value, change: impl FnOnce(&mut Self, Value) -> Value) -> Value {
+        if kind == RefKind::Ref {
+            return change(self, word);
+        }
+        let (is_ref, unboxed, null) = (self.is_ref(word), self.unbox(word), self.ins().iconst(types::I64, 0));
+        let old = self.ins().select(is_ref, unboxed, null);
+        let (tag, new) = (self.ins().bxor(word, old), change(self, old));
+        self.ins().bor(tag, new)
     }
 
     fn tagging(&self) -> Tagging {

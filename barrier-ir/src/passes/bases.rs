@@ -15,16 +15,17 @@ use crate::analysis::flow::Flow;
 use crate::analysis::references;
 use crate::node::{AccessNode, Node, Operation};
 use crate::place::Shape;
-use crate::{Body, Error, Kind, RefKind};
+use crate::{Body, Environment, Error, Kind, RefKind};
 
 type Classes = SecondaryMap<Value, Class>;
 
 /// Checks how the function uses references, and leaves it with no derived pointer and no `select` of references.
-pub(crate) fn run(body: &mut Body) -> Result<(), Error> {
+pub(crate) fn run(body: &mut Body, environment: &Environment) -> Result<(), Error> {
     let flow = Flow::new(body);
     let classes = classify(body, &flow);
     uses::check(body, &flow, &classes)?;
-    Rewriter { body, classes, pairs: FxHashMap::default() }.run(&flow);
+    let has_two_copies = !environment.barriers.has_to_space_invariant();
+    Rewriter { body, classes, has_two_copies, pairs: FxHashMap::default() }.run(&flow);
     body.func.dfg.resolve_all_aliases();
     Ok(())
 }
@@ -65,6 +66,8 @@ fn classify(body: &Body, flow: &Flow) -> Classes {
 struct Rewriter<'a> {
     body: &'a mut Body,
     classes: Classes,
+    /// Whether even a reference must become an address before a plain instruction goes through it.
+    has_two_copies: bool,
     /// The base and the offset of each derived pointer.
     pairs: FxHashMap<Value, (Value, Value)>,
 }
@@ -137,6 +140,12 @@ impl Rewriter<'_> {
     }
 
     fn rewrite_operands(&mut self, inst: Inst, operands: &[Value]) {
+        if self.has_two_copies
+            && let Some(position) = uses::address_position(self.body, inst)
+            && self.classes[operands[position]] == Class::Ref
+        {
+            self.body.func.dfg.inst_args_mut(inst)[position] = self.address(operands[position], inst);
+        }
         if !operands.iter().any(|&operand| self.classes[operand] == Class::Derived) {
             return;
         }

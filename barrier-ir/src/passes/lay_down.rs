@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::{Inst, InstBuilder, MemFlagsData, Value};
 
-use crate::barrier_set::Raw;
+use crate::barrier_set::{Raw, final_copy};
 use crate::emit::Compilation;
 use crate::node::{Node, Operation};
 use crate::{Access, BarrierSet, Body, Emitter, RangeAccess, Treatment};
@@ -26,6 +26,9 @@ pub(crate) fn run(body: &mut Body, compilation: &mut Compilation<'_>) {
             expand_node(body, compilation, inst, |emit| emit_access(set, emit, &access, source, &operands[2..]));
         } else if let Some(Node::RefEq(kind)) = body.node(inst) {
             expand_node(body, compilation, inst, |emit| Some(set.ref_eq(emit, kind, operands[0], operands[1])));
+        } else if matches!(body.node(inst), Some(Node::AddressOf)) && !set.has_to_space_invariant() {
+            let object = final_copy(set, &mut Emitter::new(body, compilation, inst), operands[0]);
+            body.func.dfg.inst_args_mut(inst)[0] = object;
         }
     }
 }

@@ -51,6 +51,15 @@ pub(super) fn check(body: &Body, flow: &Flow, classes: &SecondaryMap<Value, Clas
     Ok(())
 }
 
+/// Which operand of `inst` is its address, if it is a plain load, store or update.
+pub(super) fn address_position(body: &Body, inst: Inst) -> Option<usize> {
+    match body.opcode(inst) {
+        Opcode::AtomicRmw | Opcode::AtomicCas => Some(0),
+        opcode if opcode.can_load() || opcode.can_store() => body.func.dfg.inst_args(inst).len().checked_sub(1),
+        _ => None,
+    }
+}
+
 /// The values that are zero on every path: constants, and merges of nothing else.
 fn nulls(body: &Body, flow: &Flow) -> SecondaryMap<Value, bool> {
     let dfg = &body.func.dfg;
@@ -157,10 +166,8 @@ impl Uses<'_> {
 
     /// Whether the plain load, store or update `inst` goes to an object.
     fn is_in_object(&self, inst: Inst) -> bool {
-        let operands = self.body.func.dfg.inst_args(inst);
-        let is_update = matches!(self.body.opcode(inst), Opcode::AtomicRmw | Opcode::AtomicCas);
-        let address = if is_update { operands.first() } else { operands.last() };
-        address.is_some_and(|&address| self.classes[address].is_pointer())
+        let address = address_position(self.body, inst).map(|position| self.body.func.dfg.inst_args(inst)[position]);
+        address.is_some_and(|address| self.classes[address].is_pointer())
     }
 
     /// Whether `value` is the result of a plain load from an object, or is decoded from one in `steps` or fewer.
