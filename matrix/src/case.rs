@@ -5,27 +5,41 @@ use tollgate_backends::ir::{AliasClass, Decorators, Kind, Location};
 use self::Operation::*;
 use crate::front_end::{NAN_BOXING, PLAIN};
 
+/// An operation of the kit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operation {
+    /// `load_at`.
     Load,
+    /// `store_at`.
     Store,
     /// A store of the constant null, which the compiler can see.
     StoreNull,
+    /// `atomic_cmpxchg_val_at`.
     CmpxchgVal,
+    /// `atomic_cmpxchg_bool_at`.
     CmpxchgBool,
+    /// `atomic_xchg_at`.
     Xchg,
+    /// `atomic_add_at`.
     Add,
+    /// `array_copy`, within one array.
     Copy,
+    /// `array_fill`.
     Fill,
+    /// `clone`, of one field or of a run of elements.
     Clone,
 }
 
 /// One function to compile.
 #[derive(Clone, Copy, Debug)]
 pub struct Case {
+    /// What it does.
     pub operation: Operation,
+    /// What its slots hold.
     pub kind: Kind,
+    /// Where they are.
     pub location: Location,
+    /// Its decorators.
     pub how: Decorators,
 }
 
@@ -81,7 +95,7 @@ const TABLE: &[(Decorators, &[Operation], &[Kind])] = &[
 const CHUNK_BYTES: usize = 64 << 10;
 
 impl Case {
-    pub fn all() -> impl Iterator<Item = Self> {
+    pub(crate) fn all() -> impl Iterator<Item = Self> {
         let cases = TABLE.iter().flat_map(|&(how, operations, kinds)| {
             let pairs = operations.iter().flat_map(move |&operation| kinds.iter().map(move |&kind| (operation, kind)));
             pairs.flat_map(move |(operation, kind)| {
@@ -109,10 +123,12 @@ impl Case {
             }
     }
 
+    /// Whether it moves references or maybe-references.
     pub fn is_reference(&self) -> bool {
         REFERENCES.contains(&self.kind)
     }
 
+    /// Whether it goes to a run of elements.
     pub fn is_range(&self) -> bool {
         matches!(self.operation, Copy | Fill) || (self.operation == Clone && self.location == Location::Element)
     }
@@ -131,7 +147,7 @@ impl Case {
         }
     }
 
-    pub fn inputs(&self, objects: [u64; 2], slot_bytes: usize) -> Vec<Input> {
+    pub(crate) fn inputs(&self, objects: [u64; 2], slot_bytes: usize) -> Vec<Input> {
         let values = self.values(objects);
         let slots = |count: usize, first: usize| values.iter().copied().cycle().skip(first).take(count).collect();
         let input = |before, index, count, from| Input { before, index, count, from, expected: 0, new: 0 };

@@ -34,7 +34,8 @@ const TABLE: &[(Operation, Decorators, &[&str], &[&str])] = &[
     (Operation::Clone, PLAIN, &[], &["dmb"]),
 ];
 
-pub fn check<S: Subject>() {
+/// Checks that the fast paths of `S` have just the ordering instructions that each access asks for, on both targets.
+pub fn check_fences<S: Subject>() {
     for heap in [Width::Wide, Width::BasedUnshifted].map(Heap::new) {
         for &(operation, how, on_x86, on_arm) in TABLE {
             let case = Case { operation, kind: Kind::Ref, location: Location::Element, how };

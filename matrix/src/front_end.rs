@@ -17,6 +17,7 @@ use tollgate_backends::listing::{Legend, ListingLinker, list};
 use tollgate_backends::{BumpRuntime, MachineCode, Target, ThreadContext};
 
 pub const PLAIN: Decorators = Decorators::PLAIN;
+/// How maybe-references are encoded.
 pub const NAN_BOXING: Tagging = Tagging { mask: 0xffff << 48, pattern: 0xfffc << 48, address_bits: (1 << 48) - 1 };
 
 /// Every object starts with its size, and then has these fields.

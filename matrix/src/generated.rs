@@ -16,6 +16,7 @@ use crate::front_end::{FrontEnd, NAN_BOXING};
 use crate::heap::{CLONE_BYTES, Heap, first_slot};
 use crate::subject::{Subject, Width};
 
+/// The environment that the cases are compiled for. Its allocations and polls must stay on their fast paths.
 pub fn environment<S: Subject>(heap: &Heap, linker: &mut dyn Linker) -> Environment {
     extern "C" fn never_called(_: &ThreadContext) {
         unreachable!("the buffer is long enough, and nothing interrupts the thread");

@@ -7,7 +7,9 @@ use crate::subject::History;
 /// One slot that an access wrote.
 #[derive(Clone, Copy, Debug)]
 pub struct Write {
+    /// The object that the slot is in.
     pub holder: usize,
+    /// The slot.
     pub address: usize,
     /// What it overwrote, unless that was uninitialised.
     pub old: Option<u64>,
@@ -16,14 +18,17 @@ pub struct Write {
 /// What an access did.
 #[derive(Clone, Debug, Default)]
 pub struct Trace {
+    /// What it gave.
     pub result: u64,
     /// The holder's slots afterwards.
     pub slots: Vec<(u64, History)>,
     /// The slots of its clone.
     pub clone: Vec<(u64, History)>,
+    /// The values that it read.
     pub reads: Vec<u64>,
     /// Where each of those was.
     pub read_addresses: Vec<usize>,
+    /// The slots that it wrote.
     pub writes: Vec<Write>,
     /// Whether a compiler saw that null is stored. A twin sees nothing.
     pub proved_null: bool,

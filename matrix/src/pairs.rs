@@ -226,12 +226,14 @@ fn state<S: Subject>() -> (Case, S::Phase) {
     (slots, S::PHASES[phase % S::PHASES.len()])
 }
 
-fn start_stretch<S: Subject>(heap: &Heap, (slots, number): (Case, usize)) {
+/// Gives the addresses by which code knows the two holders.
+fn start_stretch<S: Subject>(heap: &Heap, (slots, number): (Case, usize)) -> [usize; 2] {
     STATE.set(Some((slots, number)));
     let phase = state::<S>().1;
     S::enter(heap, phase);
     let bits = S::bits(heap, phase, &slots, values(slots.kind)[0], History::Untouched);
     holders(heap).into_iter().for_each(|holder| heap.write_slots(holder, &slots, [bits; SLOTS].into_iter()));
+    holders(heap).map(|holder| S::reference_to(heap, phase, heap.extent(holder, &slots, SLOTS)))
 }
 
 fn safepoint<S: Subject>(heap: &Heap, effects: Effects) {
@@ -246,7 +248,8 @@ fn make_fresh<S: Subject>(heap: &Heap) {
 }
 
 extern "C" fn collect<S: Subject>(context: &ThreadContext) -> u64 {
-    let heap = Heap::of(context);
+    // SAFETY: only pairs call this, and they run on a heap's context.
+    let heap = unsafe { Heap::of(context) };
     safepoint::<S>(heap, heap.take_effects());
     0
 }
@@ -259,7 +262,8 @@ extern "C" fn poll<S: Subject>(context: &ThreadContext) {
 }
 
 extern "C" fn allocate<S: Subject>(context: &ThreadContext) {
-    let heap = Heap::of(context);
+    // SAFETY: as in `collect`.
+    let heap = unsafe { Heap::of(context) };
     if context.stub_argument(0) == CLONE_BYTES {
         make_fresh::<S>(heap);
     } else {
@@ -269,11 +273,11 @@ extern "C" fn allocate<S: Subject>(context: &ThreadContext) {
 }
 
 /// Runs the pair through the twin, and leaves out of its effects what a fresh holder or a null excuses.
-fn run_twin<S: Subject>(heap: &Heap, pair: &Pair) -> (u64, Effects) {
-    let (twin, mut holders, new) = (S::twin(heap), holders(heap), values(pair.second.kind)[1]);
+fn run_twin<S: Subject>(heap: &Heap, pair: &Pair, mut holders: [usize; 2]) -> (u64, Effects) {
+    let (twin, new) = (S::twin(heap), values(pair.second.kind)[1]);
     let (mut result, mut needed, mut is_fresh) = (0, Effects::default(), pair.is_fresh);
     if is_fresh {
-        holders.reverse();
+        holders = [heap.clone_address(), holders[0]];
         make_fresh::<S>(heap);
     }
     for step in pair.steps() {
@@ -296,6 +300,10 @@ fn run_twin<S: Subject>(heap: &Heap, pair: &Pair) -> (u64, Effects) {
     (result, needed)
 }
 
+/// Runs pairs of accesses with a safepoint, a branch or a loop between them, on [`Width::Narrow`].
+///
+/// # Panics
+/// If a barrier that the twin needed was elided or moved.
 pub fn every_pair<S: Subject>() {
     let (heap, host) = (&*Heap::new(WIDTH), OnceCell::new());
     // It is never cleared, so every poll and allocation takes its slow path.
@@ -317,17 +325,16 @@ pub fn every_pair<S: Subject>() {
 
     for (pair, function) in &program.functions {
         for phase in 0..S::PHASES.len() {
-            let record = |run: &dyn Fn() -> (u64, Effects)| {
-                start_stretch::<S>(heap, (Case { how: PLAIN, ..pair.second }, phase));
-                let (result, effects) = run();
+            let record = |run: &dyn Fn([usize; 2]) -> (u64, Effects)| {
+                let (result, effects) = run(start_stretch::<S>(heap, (Case { how: PLAIN, ..pair.second }, phase)));
                 safepoint::<S>(heap, effects);
                 heap.take_effects();
                 (result, STRETCHES.take())
             };
-            let [given, other] = holders(heap).map(|holder| holder as u64);
-            let arguments = [given, other, values(Kind::Ref)[1], 1, 0];
-            let (result, ours) = record(&|| (program.run(heap, *function, arguments), heap.take_effects()));
-            let (right_result, right) = record(&|| run_twin::<S>(heap, pair));
+            let arguments = |[given, other]: [usize; 2]| [given as u64, other as u64, values(Kind::Ref)[1], 1, 0];
+            let (result, ours) =
+                record(&|holders| (program.run(heap, *function, arguments(holders)), heap.take_effects()));
+            let (right_result, right) = record(&|holders| run_twin::<S>(heap, pair, holders));
 
             let what = || format!("from {:?}: {pair:?}", S::PHASES[phase]);
             assert_eq!((result, ours.len()), (right_result, right.len()), "{}", what());

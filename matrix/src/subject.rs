@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Debug;
+use std::ops::Range;
 
 use tollgate_backends::Linker;
 use tollgate_backends::host::{Encoding, HostBarrierSet};
@@ -11,16 +12,23 @@ use crate::case::Case;
 use crate::heap::Heap;
 use crate::model::Trace;
 
+/// How references are stored in the heap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Width {
+    /// In 64 bits.
     Wide,
+    /// In 32 bits, as they are.
     Narrow,
+    /// In 32 bits, shifted by three.
     Shifted,
+    /// In 32 bits, from a base and shifted by three.
     Based,
+    /// In 32 bits, from a base.
     BasedUnshifted,
 }
 
 impl Width {
+    /// The same, for a twin.
     pub fn encoding(self) -> Encoding {
         match self {
             Self::Wide => Encoding::Wide,
@@ -31,6 +39,7 @@ impl Width {
         }
     }
 
+    /// The size of a slot of `case`.
     pub fn slot_bytes(self, case: &Case) -> usize {
         let is_narrow = self != Self::Wide && case.kind == Kind::Ref && case.location != Location::Root;
         if is_narrow { 4 } else { case.kind.value_type().bytes() as usize }
@@ -58,8 +67,11 @@ impl Width {
 /// The last thing that the access did to a slot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum History {
+    /// Nothing.
     Untouched,
+    /// It read it.
     Read,
+    /// It wrote it.
     Written,
 }
 
@@ -73,12 +85,12 @@ pub struct Effects {
 }
 
 impl Effects {
-    pub fn sorted(mut self) -> Self {
+    pub(crate) fn sorted(mut self) -> Self {
         self.log.sort_unstable();
         self
     }
 
-    pub fn includes(&self, other: &Self) -> bool {
+    pub(crate) fn includes(&self, other: &Self) -> bool {
         let times = |log: &[u64], address: u64| log.iter().filter(|&&entry| entry == address).count();
         let addresses = BTreeSet::from_iter(&other.log);
         self.cards.is_superset(&other.cards)
@@ -90,14 +102,24 @@ impl Effects {
 pub trait Subject {
     /// A state of the collector in which the barriers act differently.
     type Phase: Copy + Debug + 'static;
+    /// Each of them. Every case runs in all, and a safepoint leads from one to the next.
     const PHASES: &'static [Self::Phase];
 
+    /// The set.
     fn barriers(heap: &Heap, linker: &mut dyn Linker) -> impl BarrierSet + 'static;
 
+    /// Its Rust twin.
     fn twin(heap: &Heap) -> impl HostBarrierSet;
 
     /// Puts the thread in `phase`. Its barrier words are zero, its cards clean and its log empty.
     fn enter(_heap: &Heap, _phase: Self::Phase) {}
+
+    /// The address by which the code knows `object`, whose slots have just been filled. A set with no to-space
+    /// invariant can give that of an old copy, and the access must then still have its effect on `object`. Such an
+    /// address stays in use in the phases that follow.
+    fn reference_to(_heap: &Heap, _phase: Self::Phase, object: Range<usize>) -> usize {
+        object.start
+    }
 
     /// What a slot with `value` holds. Before the access every slot is [`History::Untouched`].
     fn bits(heap: &Heap, _phase: Self::Phase, case: &Case, value: u64, _history: History) -> u64 {

@@ -4,7 +4,6 @@ mod checker;
 mod decorators;
 mod elision;
 mod escape;
-mod front_end;
 mod hierarchy;
 mod jit;
 mod load_checks;
@@ -18,3 +17,5 @@ mod sequences;
 mod tail_calls;
 mod unwinding;
 mod whole_holder;
+
+use tollgate_matrix::front_end;

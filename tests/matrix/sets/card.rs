@@ -6,11 +6,7 @@ use tollgate_backends::Linker;
 use tollgate_backends::card::{CardBarriers, HostCardBarriers};
 use tollgate_backends::host::HostBarrierSet;
 use tollgate_backends::ir::{BarrierSet, Location};
-
-use crate::case::Case;
-use crate::heap::Heap;
-use crate::model::Trace;
-use crate::subject::{Effects, Subject};
+use tollgate_matrix::{Case, Effects, Heap, Subject, Trace};
 
 pub struct Card<const CONDITIONAL: bool>;
 

@@ -13,14 +13,9 @@ use tollgate_backends::ir::{
 use tollgate_backends::listing::ListingLinker;
 use tollgate_backends::load::{ColourTable, Colours, Healer, HostLoadBarriers, LoadBarriers, StaleSlots};
 use tollgate_backends::{Linker, Target};
+use tollgate_matrix::{Case, Effects, Heap, History, NAN_BOXING, Operation, Subject, Trace, Width, environment};
 
 use super::card::dirty_cards;
-use crate::case::{Case, Operation};
-use crate::front_end::NAN_BOXING;
-use crate::generated::environment;
-use crate::heap::Heap;
-use crate::model::Trace;
-use crate::subject::{Effects, History, Subject, Width};
 
 /// The first object was this far below its address, and a dead one is twice as far.
 const MOVED_BY: u64 = 0x10_0000;

@@ -4,11 +4,7 @@ use tollgate_backends::Linker;
 use tollgate_backends::host::HostBarrierSet;
 use tollgate_backends::ir::BarrierSet;
 use tollgate_backends::none::{HostNoBarriers, NoBarriers};
-
-use crate::case::Case;
-use crate::heap::Heap;
-use crate::model::Trace;
-use crate::subject::{Effects, Subject};
+use tollgate_matrix::{Case, Effects, Heap, Subject, Trace};
 
 pub struct NoSet;
 

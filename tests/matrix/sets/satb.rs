@@ -5,13 +5,9 @@ use tollgate_backends::card::CardBarriers;
 use tollgate_backends::host::HostBarrierSet;
 use tollgate_backends::ir::{BarrierSet, Kind, Strength, Treatment};
 use tollgate_backends::satb::{HostSatbBarriers, SatbBarriers};
+use tollgate_matrix::{Case, Effects, Heap, LOG_ENTRIES, NAN_BOXING, Subject, Trace, flush_log};
 
 use super::card::{dirty_cards, host_cards};
-use crate::case::Case;
-use crate::front_end::NAN_BOXING;
-use crate::heap::{Heap, LOG_ENTRIES, flush_log};
-use crate::model::Trace;
-use crate::subject::{Effects, Subject};
 
 pub struct Satb;
 

@@ -1,0 +1,91 @@
+//! The access matrix, a test kit for barrier sets: every operation, kind, decorator, place and reference width, run as
+//! machine code in each phase of a mock collector, against a model and against the set's Rust twin.
+//!
+//! Describe your set as a [`Subject`], and [`matrix!`] makes its tests.
+//!
+//! ```
+//! use tollgate_backends::Linker;
+//! use tollgate_backends::host::HostBarrierSet;
+//! use tollgate_backends::ir::BarrierSet;
+//! use tollgate_backends::none::{HostNoBarriers, NoBarriers};
+//! use tollgate_matrix::{Case, Effects, Heap, Subject, Trace, matrix};
+//!
+//! struct Mine;
+//!
+//! impl Subject for Mine {
+//!     type Phase = ();
+//!     const PHASES: &'static [()] = &[()];
+//!
+//!     fn barriers(_heap: &Heap, _linker: &mut dyn Linker) -> impl BarrierSet + 'static {
+//!         NoBarriers
+//!     }
+//!
+//!     fn twin(heap: &Heap) -> impl HostBarrierSet {
+//!         HostNoBarriers(heap.width.encoding())
+//!     }
+//!
+//!     fn effects((): (), _case: &Case, _trace: &Trace) -> Effects {
+//!         Effects::default()
+//!     }
+//! }
+//!
+//! matrix!(mine: Mine);
+//! # fn main() {}
+//! ```
+
+mod case;
+mod fences;
+/// Shared with Tollgate's own tests, and no part of the interface.
+#[doc(hidden)]
+pub mod front_end;
+mod generated;
+mod heap;
+mod model;
+mod pairs;
+mod run;
+mod subject;
+mod twin;
+
+pub use case::{Case, Operation};
+pub use fences::check_fences;
+#[doc(inline)]
+pub use front_end::NAN_BOXING;
+pub use generated::environment;
+pub use heap::{Heap, LOG_ENTRIES, flush_log};
+pub use model::{Trace, Write};
+pub use pairs::every_pair;
+pub use run::every_case;
+pub use subject::{Effects, History, Subject, Width};
+
+/// Makes a module of tests for a [`Subject`]: [`every_case`] at four widths, [`every_pair`] and [`check_fences`].
+///
+/// A set that supports other widths names their tests, as in `matrix!(mine: Mine, wide: Wide, narrow: Narrow)`.
+#[macro_export]
+macro_rules! matrix {
+    ($name:ident: $subject:ty) => {
+        $crate::matrix!($name: $subject, wide: Wide, narrow: Narrow, shifted: Shifted, based: Based);
+    };
+    ($name:ident: $subject:ty, $($test:ident: $width:ident),*) => {
+        #[cfg(test)]
+        mod $name {
+            use super::*;
+
+            $(
+                #[test]
+                fn $test() {
+                    $crate::every_case::<$subject>($crate::Width::$width);
+                }
+            )*
+
+            #[test]
+            fn pairs() {
+                $crate::every_pair::<$subject>();
+            }
+
+            #[test]
+            fn fences() {
+                $crate::check_fences::<$subject>();
+            }
+        }
+    };
+}
