@@ -5,9 +5,11 @@ use std::sync::{Arc, OnceLock};
 use std::thread;
 use std::time::Duration;
 
+use tollgate_backends::host::Slot;
+
 use super::{PLAIN, config};
 use crate::steps::Step;
-use crate::{FieldKind, Handle, Heap, HeapConfig, RefWidth};
+use crate::{ArrayType, FieldKind, Handle, Heap, HeapConfig, RefWidth};
 
 const LENGTH: usize = 1 << 20;
 
@@ -43,7 +45,10 @@ fn store_without_a_card_mark(collector: &str) {
         let has_happened = young.get().is_some_and(|young| {
             let (array, young) = (mutator.get(array).unwrap(), young.get(&mutator));
             assert!(!heap.collector.is_young(array.object()) && heap.collector.is_young(young.object()));
-            array.element(LENGTH / 2).unwrap().store_ref(Some(young), PLAIN.raw());
+            let slot = Slot::element(array.object(), ArrayType::ELEMENTS_OFFSET + LENGTH / 2 * size_of::<u32>());
+            let thread = mutator.thread();
+            // SAFETY: the slot is an element of a fresh array, and no safepoint has passed since its allocation.
+            unsafe { thread.barriers().store_at(&thread.context, slot, young.word(), PLAIN.raw()) };
             true
         });
         mutator.blocking(|| promote.join().unwrap());

@@ -59,6 +59,11 @@ pub fn write(folder: &Path) -> io::Result<()> {
             files.insert(name.to_owned(), fs::read(original)?);
         }
     }
+    let list = folder.join("files.txt");
+    for gone in fs::read_to_string(&list).unwrap_or_default().lines().filter(|&name| !files.contains_key(name)) {
+        _ = fs::remove_file(folder.join(gone));
+    }
+    files.insert("files.txt".into(), files.keys().flat_map(|name| [name, "\n"]).collect::<String>().into_bytes());
     for (name, bytes) in files {
         let path = folder.join(name);
         if fs::read(&path).ok().as_ref() != Some(&bytes) {

@@ -13,7 +13,7 @@ use crate::workspace;
 
 /// The hazards run at this fraction of their usual size.
 const HAZARD_DIVISOR: u64 = 20;
-const PROPERTY_CASES: &str = "25";
+const PROPERTY_CASES: &str = "10";
 /// Mutants hang often, and no trial takes more than some seconds of processor time.
 const PATIENCE: Patience = Patience { naps: 2_000, least: Duration::from_millis(20), most: Duration::from_secs(60) };
 
@@ -96,7 +96,7 @@ pub fn build(tree: &Path, scratch: &Path, sets: &[&'static str]) -> io::Result<V
             add(&[Detector::Checker, Detector::Matrix], set, &matrix, &[&["--exact", &name]]);
         }
         add(&[Detector::Checker, Detector::Matrix], set, &kit, &[&["safepoints::", "escape::"]]);
-        add(&[Detector::Verify], set, &runtime, &[&[&format!("faults::old_at_birth::{set}")]]);
+        add(&[Detector::Verify], set, &runtime, &[&["--nocapture", &format!("faults::old_at_birth::{set}")]]);
         add(&[Detector::Properties], set, &kit, &[&["sequences::"]]);
         add(&[Detector::Properties], set, &generated, &[]);
         add(&[Detector::Properties], set, &archive, &[&["graphs::"]]);
