@@ -3,7 +3,9 @@
 //! - [`none`], [`card`], [`satb`] and [`load`] are the sets. Each has a Rust twin, on the traits in [`host`].
 //! - [`ThreadContext`] and [`BumpRuntime`] give inline allocation and polls, with slow paths made by a [`Linker`].
 //! - [`CodeMap`] finds the references in a thread's generated frames, and [`HandlerMap`] unwinds them.
+//! - [`aot`] does the linking for code that is compiled ahead of time.
 
+pub mod aot;
 pub mod card;
 mod context;
 mod error;
@@ -27,6 +29,8 @@ mod unwind;
 pub use context::{BARRIER_WORDS, Helper, STUB_WORDS, ThreadContext};
 pub use cranelift_jit;
 pub use cranelift_module;
+#[cfg(feature = "object")]
+pub use cranelift_object;
 pub use error::Error;
 pub use frames::{Entry, Frame, Frames};
 pub use jit::{MachineCode, jit_module};

@@ -5,9 +5,11 @@ use tollgate_barrier_ir::codegen::ir::{Signature, UserExternalName};
 use tollgate_barrier_ir::{Address, ContextSource, RefFormat, Stub};
 
 use crate::host::Encoding;
-use crate::{Error, Helper, trampolines};
+use crate::trampolines::{self, Host};
+use crate::{Error, Helper};
 
-/// Gives barrier sets and runtimes their stubs and addresses. The names are for listings.
+/// Gives barrier sets and runtimes their stubs and addresses. Listings show the names, and code that is
+/// compiled [ahead of time](crate::aot) is bound by them, so a name has one address.
 pub trait Linker {
     /// A stub that saves every register, records its frame and calls `helper`.
     fn stub(&mut self, name: &'static str, helper: Helper) -> Result<Stub, Error>;
@@ -51,17 +53,18 @@ impl<'a, M: Module> ModuleLinker<'a, M> {
     }
 }
 
-fn name_of(id: FuncId) -> UserExternalName {
+pub(crate) fn name_of(id: FuncId) -> UserExternalName {
     UserExternalName::new(0, id.as_u32())
 }
 
 impl<M: Module> Linker for ModuleLinker<'_, M> {
     fn stub(&mut self, _name: &'static str, helper: Helper) -> Result<Stub, Error> {
-        trampolines::stub(self.module, &self.context, helper).map(|id| Stub(Address::Symbol(name_of(id))))
+        trampolines::stub(self.module, &self.context, Host::At(helper as *const u8))
+            .map(|id| Stub(Address::Symbol(name_of(id))))
     }
 
     fn exit(&mut self, _name: &'static str, signature: &Signature, host: *const u8) -> Result<UserExternalName, Error> {
-        trampolines::exit(self.module, &self.context, signature, host).map(name_of)
+        trampolines::exit(self.module, &self.context, signature, Host::At(host)).map(name_of)
     }
 
     fn address(&mut self, _name: &'static str, address: usize) -> Address {

@@ -9,7 +9,7 @@ use tollgate_barrier_ir::codegen::isa::CallConv;
 use tollgate_barrier_ir::frontend::{FunctionBuilder, FunctionBuilderContext};
 use tollgate_barrier_ir::{Address, ContextSource, isa_with};
 
-use crate::{Error, Helper, MachineCode, ThreadContext};
+use crate::{Error, MachineCode, ThreadContext};
 
 const WORD: AbiParam = AbiParam {
     value_type: types::I64,
@@ -17,21 +17,28 @@ const WORD: AbiParam = AbiParam {
     extension: tollgate_barrier_ir::codegen::ir::ArgumentExtension::None,
 };
 
-pub(crate) fn stub(module: &mut impl Module, source: &ContextSource, helper: Helper) -> Result<FuncId, Error> {
+/// The C function that a trampoline calls.
+pub(crate) enum Host {
+    At(*const u8),
+    #[cfg(feature = "object")]
+    StoredAt(cranelift_module::DataId),
+}
+
+pub(crate) fn stub(module: &mut impl Module, source: &ContextSource, helper: Host) -> Result<FuncId, Error> {
     let mut signature = Signature::new(CallConv::PreserveAll);
     let mut source = source.clone();
     if let ContextSource::Parameter(index) = &mut source {
         signature.params.push(WORD);
         *index = 0;
     }
-    exit(module, &source, &signature, helper as *const u8)
+    exit(module, &source, &signature, helper)
 }
 
 pub(crate) fn exit(
     module: &mut impl Module,
     source: &ContextSource,
     signature: &Signature,
-    host: *const u8,
+    host: Host,
 ) -> Result<FuncId, Error> {
     let mut host_signature = Signature { call_conv: module.isa().default_call_conv(), ..signature.clone() };
     let position = context_parameter(source, signature)?;
@@ -42,7 +49,7 @@ pub(crate) fn exit(
         ContextSource::Fixed(_) => return Err(Error::Machine("a fixed context must be at a constant address".into())),
         _ => None,
     };
-    define(module, signature, |builder, mut arguments| {
+    define(module, signature, |_module, builder, mut arguments| {
         let context = match (position, fixed) {
             (Some(index), _) => arguments.remove(index),
             (_, Some(address)) => builder.ins().iconst(types::I64, address),
@@ -50,7 +57,15 @@ pub(crate) fn exit(
         };
         record_frame(builder, context, ThreadContext::EXIT_FRAME);
         arguments.insert(0, context);
-        let host = builder.ins().iconst(types::I64, host.expose_provenance() as i64);
+        let host = match host {
+            Host::At(address) => builder.ins().iconst(types::I64, address.expose_provenance() as i64),
+            #[cfg(feature = "object")]
+            Host::StoredAt(word) => {
+                let word = _module.declare_data_in_func(word, builder.func);
+                let word = builder.ins().symbol_value(types::I64, word);
+                builder.ins().load(types::I64, MemFlagsData::trusted(), word, 0)
+            }
+        };
         call(builder, host_signature, host, &arguments)
     })
 }
@@ -61,7 +76,7 @@ pub(crate) fn entry(module: &mut impl Module, source: &ContextSource, callee: &S
         return Err(Error::Machine("an entry trampoline passes values of at most 64 bits".into()));
     }
     let signature = Signature { params: vec![WORD; 3], ..module.make_signature() };
-    define(module, &signature, |builder, parameters| {
+    define(module, &signature, |_, builder, parameters| {
         let (context, code, words) = (parameters[0], parameters[1], parameters[2]);
         let flags = MemFlagsData::trusted();
         // The host's convention has the callee save that register, and Cranelift leaves it to us.
@@ -111,10 +126,10 @@ fn call(builder: &mut FunctionBuilder<'_>, signature: Signature, code: Value, ar
 }
 
 /// Defines a function of one block. `body` takes its parameters and gives its results.
-fn define(
-    module: &mut impl Module,
+fn define<M: Module>(
+    module: &mut M,
     signature: &Signature,
-    body: impl FnOnce(&mut FunctionBuilder<'_>, Vec<Value>) -> Vec<Value>,
+    body: impl FnOnce(&M, &mut FunctionBuilder<'_>, Vec<Value>) -> Vec<Value>,
 ) -> Result<FuncId, Error> {
     let id = module.declare_anonymous_function(signature)?;
     let (mut context, mut scratch) = (module.make_context(), FunctionBuilderContext::new());
@@ -125,7 +140,7 @@ fn define(
     builder.switch_to_block(block);
     builder.seal_block(block);
     let parameters = builder.block_params(block).to_vec();
-    let results = body(&mut builder, parameters);
+    let results = body(module, &mut builder, parameters);
     builder.ins().return_(&results);
     builder.finalize(module.target_config());
     let isa = isa_with(module.isa(), &[("preserve_frame_pointers", "true"), ("opt_level", "none")])?;

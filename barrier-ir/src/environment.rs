@@ -13,6 +13,8 @@ pub enum Address {
     Context(i32),
     /// At a symbol of the embedder's module, within reach of a direct call.
     Symbol(UserExternalName),
+    /// At the address that is stored at such a symbol. That does not change while code runs.
+    StoredAt(UserExternalName),
 }
 
 /// A slow path: a function in the `preserve_all` convention. It takes the thread context as its one argument if

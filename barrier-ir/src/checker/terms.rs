@@ -36,6 +36,8 @@ enum Shape {
     Context,
     ContextWord(i64),
     Symbol(UserExternalName),
+    /// The word at an address, which never changes.
+    StoredAt(Term),
     /// A constant, plus terms that are not sums times their factors, in order.
     Sum(i64, SmallVec<[(Term, i64); PARTS]>),
     LongSum(Term, Term),
@@ -98,6 +100,13 @@ impl Terms {
             InstructionData::Load { opcode: Opcode::Load, offset, .. } if operands[0] == self.context(code) => {
                 self.intern(Shape::ContextWord(offset.into()))
             }
+            InstructionData::Load { opcode: Opcode::Load, offset, flags, .. }
+                if dfg.mem_flags[flags].readonly()
+                    && i64::from(offset) == 0
+                    && matches!(self.shapes[operands[0].0 as usize], Shape::Symbol(_)) =>
+            {
+                self.intern(Shape::StoredAt(operands[0]))
+            }
             data => match data.opcode() {
                 Opcode::GetPinnedReg if code.environment.context == ContextSource::PinnedRegister => {
                     self.intern(Shape::Context)
@@ -134,6 +143,10 @@ impl Terms {
             Address::Constant(address) => self.constant(*address as i64),
             Address::Context(offset) => self.intern(Shape::ContextWord(i64::from(*offset))),
             Address::Symbol(name) => self.intern(Shape::Symbol(name.clone())),
+            Address::StoredAt(name) => {
+                let word = self.intern(Shape::Symbol(name.clone()));
+                self.intern(Shape::StoredAt(word))
+            }
         }
     }
 

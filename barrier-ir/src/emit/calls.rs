@@ -42,6 +42,10 @@ impl Emitter<'_> {
                 let symbol = self.body.func.create_global_value(symbol);
                 self.ins().symbol_value(types::I64, symbol)
             }
+            Address::StoredAt(name) => {
+                let word = self.address(&Address::Symbol(name.clone()));
+                self.ins().load(types::I64, MemFlagsData::trusted().with_readonly(), word, 0)
+            }
         }
     }
 
