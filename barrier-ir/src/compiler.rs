@@ -10,7 +10,7 @@ use target_lexicon::Architecture;
 
 use crate::checker::{self, Claims};
 use crate::emit::Compilation;
-use crate::{Address, Body, Compiled, ContextSource, Environment, Error, Kit, passes};
+use crate::{Address, Body, Compiled, ContextSource, Environment, Error, Kit, Stage, passes};
 
 /// Finds the functions that may be inlined, by the names that calls use.
 pub type Callees<'a> = &'a dyn Fn(&UserExternalName) -> Option<&'a Body>;
@@ -91,11 +91,24 @@ impl Compiler {
     }
 
     /// The second half of [`compile`](Self::compile). Small `callees` are inlined.
-    pub fn compile_body(&self, context: &mut Context, mut body: Body, callees: Callees<'_>) -> Result<Compiled, Error> {
+    pub fn compile_body(&self, context: &mut Context, body: Body, callees: Callees<'_>) -> Result<Compiled, Error> {
+        self.compile_watched(context, body, callees, &mut |_, _| {})
+    }
+
+    /// As [`compile_body`](Self::compile_body), and shows `watch` the function at each [`Stage`], for its
+    /// [text](Body::text). It sees the last before the checker does.
+    pub fn compile_watched(
+        &self,
+        context: &mut Context,
+        mut body: Body,
+        callees: Callees<'_>,
+        watch: &mut dyn FnMut(Stage, &Body),
+    ) -> Result<Compiled, Error> {
         let environment = &self.environment;
         let total_store_order = self.has_total_store_order();
         let compilation = &mut Compilation { environment, total_store_order, states: Default::default() };
         context.clear();
+        watch(Stage::Nodes, &body);
 
         if self.optimises() {
             passes::optimise(&mut body, context, environment, callees, self.checks())?;
@@ -111,6 +124,7 @@ impl Compiler {
             passes::dead_code::run(&mut body, environment);
         }
         passes::origins::fill_gaps(&mut body);
+        watch(Stage::Optimised, &body);
 
         passes::bulk::run(&mut body, compilation);
         passes::lay_down::run(&mut body, compilation);
@@ -118,10 +132,13 @@ impl Compiler {
         if self.optimises() {
             passes::loop_barriers::run(&mut body, compilation);
         }
+        passes::count::executions(&mut body, environment);
         passes::expand::run(&mut body, compilation);
+        passes::count::slow_paths(&mut body, environment);
         passes::widen::run(&mut body);
         passes::safepoints::run(&mut body, environment.stack_maps);
         passes::origins::mark_slow_paths(&mut body);
+        watch(Stage::Expanded, &body);
 
         let claims = self.checks().then(|| Claims::of(&body));
         claims.iter().try_for_each(|claims| self.check(&body.func, claims))?;

@@ -1,8 +1,10 @@
 //! What the embedder tells the compiler about its heap and its runtime.
 
+use std::sync::Arc;
+
 use cranelift_codegen::ir::{InstBuilder, TrapCode, UserExternalName, Value, types};
 
-use crate::{BarrierSet, Emitter, Kind, Location, Slot, Tagging};
+use crate::{BarrierSet, Counters, Emitter, Kind, Location, Slot, Tagging};
 
 /// How generated code finds something in the runtime.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,12 +106,14 @@ pub struct Environment {
     pub tagging: Option<Tagging>,
     /// Whether to spill, map and reload references at safepoints. Turn it off only for a conservative collector.
     pub stack_maps: bool,
+    /// Where barriers count themselves. With `None`, the default, the code has no trace of counting.
+    pub counters: Option<Arc<Counters>>,
 }
 
 impl Environment {
     /// An environment with 64-bit references and stack maps.
     pub fn new(barriers: Box<dyn BarrierSet>, runtime: Box<dyn Runtime>, context: ContextSource) -> Self {
-        Self { barriers, runtime, context, refs: RefFormat::Wide, tagging: None, stack_maps: true }
+        Self { barriers, runtime, context, refs: RefFormat::Wide, tagging: None, stack_maps: true, counters: None }
     }
 
     /// The size of a slot of `kind`.

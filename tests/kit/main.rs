@@ -1,6 +1,7 @@
 //! The library as a front end uses it, with none of our runtime or language.
 
 mod checker;
+mod counting;
 mod decorators;
 mod elision;
 mod escape;

@@ -4,6 +4,7 @@ pub(crate) mod anchors;
 pub(crate) mod bases;
 pub(crate) mod branch_order;
 pub(crate) mod bulk;
+pub(crate) mod count;
 pub(crate) mod dead_code;
 pub(crate) mod elision;
 mod escape;
