@@ -8,6 +8,7 @@ use tollgate_backends::sync::Mutex;
 use tollgate_backends::{CodeMap, Linker};
 
 use crate::collector::{self, Collector};
+use crate::events::Events;
 use crate::intern::InternTable;
 use crate::memory::Arena;
 use crate::object::Types;
@@ -28,6 +29,7 @@ pub(crate) struct Shared {
     pub interned: InternTable,
     pub code_map: CodeMap,
     pub stats: Mutex<HeapStats>,
+    pub events: Events,
     #[cfg(test)]
     pub observer: crate::steps::Observer,
 }
@@ -54,6 +56,7 @@ impl Heap {
             interned: InternTable::new(config.limit),
             code_map: CodeMap::default(),
             stats: Mutex::default(),
+            events: Events::default(),
             #[cfg(test)]
             observer: Default::default(),
         });

@@ -30,6 +30,7 @@ mod card;
 mod collector;
 mod config;
 mod error;
+mod events;
 #[cfg(all(test, not(feature = "model-check")))]
 mod faults;
 mod generational;
@@ -52,6 +53,7 @@ mod trace;
 pub use collector::collector_names;
 pub use config::{HeapConfig, RefWidth};
 pub use error::{HeapError, OutOfBounds, OutOfMemory, TypeError};
+pub use events::{Collection, Event, EventKind};
 pub use heap::Heap;
 pub use mutator::{Local, Mutator, Place, Ref};
 pub use object::{ArrayType, Field, FieldKind, StringLayout, StructType, TypeId};

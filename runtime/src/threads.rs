@@ -199,7 +199,7 @@ impl Shared {
 pub(crate) struct World<'a> {
     pub shared: &'a Shared,
     threads: Vec<Attached>,
-    started: Instant,
+    pub started: Instant,
     not_shared: PhantomData<*const ()>,
 }
 
@@ -218,11 +218,13 @@ impl Drop for World<'_> {
         stats.max_pause = stats.max_pause.max(pause);
         drop(stats);
 
-        self.threads().for_each(|thread| thread.context.clear_interrupt());
-        let mut state = self.shared.threads.state.lock();
-        state.stopping = false;
-        state.pauses_ended += 1;
-        state.running = std::mem::take(&mut state.parked);
-        self.shared.threads.resumed.notify_all();
+        self.shared.events.end_pause(self.started, pause, || {
+            self.threads().for_each(|thread| thread.context.clear_interrupt());
+            let mut state = self.shared.threads.state.lock();
+            state.stopping = false;
+            state.pauses_ended += 1;
+            state.running = std::mem::take(&mut state.parked);
+            self.shared.threads.resumed.notify_all();
+        });
     }
 }

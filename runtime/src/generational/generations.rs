@@ -51,7 +51,12 @@ impl Generations {
 
     /// A full collection leaves room for `wanted` bytes if it can.
     pub fn collect(&mut self, world: &World<'_>, space: &Space, kind: Kind, wanted: usize) {
-        self.counted(world, space, |Self { regions, young, pacing, compactor, .. }| match kind {
+        let name = match kind {
+            Kind::Young => "young",
+            Kind::PromoteAll => "promote",
+            Kind::Full => "full",
+        };
+        self.counted(world, space, name, |Self { regions, young, pacing, compactor, .. }| match kind {
             Kind::Young => {
                 let survival = young.collect(world, space, regions, &pacing.plan);
                 pacing.after_young(survival, world.threads().len());
@@ -78,7 +83,7 @@ impl Generations {
     /// # Safety
     /// As for [`YoungSpace::adopt`].
     pub unsafe fn evacuate(&mut self, world: &World<'_>, space: &Space, old: &[usize]) {
-        self.counted(world, space, |Self { regions, young, pacing, .. }| {
+        self.counted(world, space, "mixed", |Self { regions, young, pacing, .. }| {
             // SAFETY: the caller's promise.
             unsafe { young.adopt(world, space, old) };
             world.shared.reached(Step::Evacuating);
@@ -89,11 +94,19 @@ impl Generations {
     }
 
     /// Runs a collection, which gives how many objects it moved, and plans the next.
-    fn counted(&mut self, world: &World<'_>, space: &Space, collection: impl FnOnce(&mut Self) -> u64) {
+    fn counted(
+        &mut self,
+        world: &World<'_>,
+        space: &Space,
+        name: &'static str,
+        collection: impl FnOnce(&mut Self) -> u64,
+    ) {
         self.verify(world, space, "before a collection");
+        let before = self.regions.used_bytes();
         let moved = collection(self);
         self.pacing.replan(self.regions.free_bytes(), world.threads().len());
         self.verify(world, space, "after a collection");
+        world.collected(name, before, self.regions.used_bytes());
 
         let mut stats = world.shared.stats.lock();
         stats.collections += 1;

@@ -50,6 +50,11 @@ impl Regions {
         self.free_bytes
     }
 
+    /// The size of the regions in use.
+    pub fn used_bytes(&self) -> usize {
+        self.heap.len() - self.free_bytes
+    }
+
     /// Keeps `bytes` bytes free from now on.
     pub fn withhold(&mut self, bytes: usize) {
         self.withheld = bytes;

@@ -1,7 +1,7 @@
 //! Where a thread starts cycles, and waits for them.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::LoadCollector;
 use super::tables::Scope;
@@ -26,7 +26,7 @@ impl<R: SharedRefs> LoadCollector<R> {
         }
         for _ in 0..WHOLE_CYCLES {
             self.core.pool.lock().wants_run |= bytes > REGION_BYTES;
-            self.stalled(|| self.await_whole_cycle(mutator));
+            self.core.tables.shared().stalled(|| self.await_whole_cycle(mutator));
             let mut pool = self.core.pool.lock();
             if pool.pacing.is_full(bytes) {
                 return Err(OutOfMemory);
@@ -58,7 +58,7 @@ impl<R: SharedRefs> LoadCollector<R> {
                 return claim;
             }
             drop(pool);
-            self.stalled(|| {
+            core.tables.shared().stalled(|| {
                 mutator.blocking(|| {
                     let mut pool = core.pool.lock();
                     if core.is_cycling.load(Relaxed) {
@@ -88,11 +88,5 @@ impl<R: SharedRefs> LoadCollector<R> {
                 self.try_start_cycle(mutator, Scope::Whole);
             }
         }
-    }
-
-    fn stalled(&self, wait: impl FnOnce()) {
-        let started = Instant::now();
-        wait();
-        self.core.tables.shared().stats.lock().stall += started.elapsed();
     }
 }

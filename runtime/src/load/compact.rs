@@ -53,7 +53,7 @@ impl<R: SharedRefs> LoadCollector<R> {
         core.tracer.take().drop_buffers();
 
         let mut pool = core.pool.lock();
-        let (used, epoch) = (pool.regions.used(), pool.epoch);
+        let (used, used_bytes, epoch) = (pool.regions.used(), pool.regions.used_bytes(), pool.epoch);
         let refs = Recolouring(core.refs, epoch.colours.old());
         let compaction = self.compactor.lock().collect_with(refs, &world, &tables.space, &mut pool.regions, bytes);
         tables.shared().interned.sweep_concurrently(|cell| {
@@ -63,6 +63,7 @@ impl<R: SharedRefs> LoadCollector<R> {
         // SAFETY: the world is stopped.
         unsafe { tables.cards(epoch).clear(used.clone()) };
         pool.restart(tables, used, compaction.top, compaction.live_bytes);
+        world.collected("full", used_bytes, pool.regions.used_bytes());
         // The claim is made within the pause, so that no other thread can take the room first.
         let claim = (!pool.pacing.is_full(bytes)).then(|| pool.claim(tables, bytes)).flatten();
         drop(pool);

@@ -11,12 +11,12 @@ use super::pool::Cycle;
 use super::tables::{Epoch, Scope};
 use super::tracer::{Edge, LONGEST_TURN, Progress};
 use super::{Core, LoadCollector};
-use crate::Mutator;
 use crate::generational::{Found, scan_cards, take_dirty_cards};
 use crate::memory::REGION_BYTES;
 use crate::steps::Step;
 use crate::threads::World;
 use crate::trace::SharedRefs;
+use crate::{EventKind, Mutator};
 
 /// The collector's thread follows so many edges before it gives way: each change of hands costs some cache misses.
 const SHORTEST_TURN: usize = 32;
@@ -43,10 +43,10 @@ impl<R: SharedRefs> LoadCollector<R> {
     fn flip(&self, world: &World<'_>, scope: Scope) {
         let core = &*self.core;
         let tracer = &mut *core.tracer.take();
-        let epoch = {
+        let (epoch, used_bytes) = {
             let mut pool = core.pool.lock();
             core.is_cycling.store(true, Relaxed);
-            pool.condemn(scope)
+            (pool.condemn(scope), pool.regions.used_bytes())
         };
         tracer.open(epoch, scope);
         world.shared.reached(Step::Flipping);
@@ -62,6 +62,8 @@ impl<R: SharedRefs> LoadCollector<R> {
             tracer.progress.edges += roots;
             tracer.end_turn();
         }
+        // The cycle cannot end while this thread has the tracer.
+        world.began_cycle(used_bytes);
     }
 }
 
@@ -89,21 +91,26 @@ impl<R: SharedRefs> Core<R> {
         // SAFETY: this is the collector's thread, and the steps are in their order.
         unsafe {
             linger();
-            (outcome.progress, outcome.cards) = self.trace(cycle);
+            (outcome.progress, outcome.cards) =
+                shared.events.timed(EventKind::Concurrent, "trace", || self.trace(cycle));
             linger();
+            let start = shared.events.now();
             shared.reached(Step::ClearingWeakFields);
             self.clear_weak_fields(epoch);
             shared.reached(Step::ClearingInterned);
             self.clear_interned(epoch, scope);
             // A thread that holds the baton may have seen a slot before it was cleared.
             drop(self.tracer.take_last());
+            shared.events.report_since(start, EventKind::Concurrent, "clear weak references");
             linger();
+            let start = shared.events.now();
             for (age, regions) in cycle.condemned.iter().enumerate() {
                 for step in regions.chunks(SWEEP_STEP) {
                     self.pool.lock().sweep(&self.tables, step, &mut outcome.ages[age]);
                     shared.reached(Step::Sweeping);
                 }
             }
+            shared.events.report_since(start, EventKind::Concurrent, "sweep");
         }
         let mut stats = shared.stats.lock();
         stats.collections += 1;
@@ -111,6 +118,8 @@ impl<R: SharedRefs> Core<R> {
         stats.objects_moved += outcome.progress.objects_moved;
         stats.stall += self.tracer.reset_waited();
         drop(stats);
+        let name = if scope == Scope::Whole { "whole cycle" } else { "young cycle" };
+        shared.events.report_cycle(name, || self.pool.lock().regions.used_bytes());
 
         shared.reached(Step::EndingCycle);
         let mut pool = self.pool.lock();

@@ -211,13 +211,14 @@ impl Cycle {
         core.close_logs(world);
         world.shared.reached(Step::FinishingMarking);
         marking.clear_weak_references(world);
-        let room_before = self.room();
+        let (room_before, used_before) = (self.room(), self.generations.regions.used_bytes());
         let census = sweep(world, space, &mut self.generations.regions, &marking.snapshot);
         let unseen_live: usize = self.unseen.iter().map(|&region| marking.snapshot.live.at(region).load(Relaxed)).sum();
         self.unseen_survived = unseen_live * 100 > self.unseen.len() * REGION_BYTES * BLIND_SURVIVAL_PERCENT;
         marking.end();
         self.generations.verify(world, space, "after marking");
         world.shared.stats.lock().concurrent_cycles += 1;
+        world.collected("end of marking", used_before, self.generations.regions.used_bytes());
 
         self.schedule.gain(self.room() - room_before);
         self.live_bytes = census.live_bytes();

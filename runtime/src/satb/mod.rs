@@ -17,7 +17,6 @@ mod sweep;
 mod worker;
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use tollgate_backends::card::CardBarriers;
 use tollgate_backends::host::{HostBarrierSet, ObjectRef};
@@ -100,9 +99,7 @@ impl Collector for SatbCollector {
                 break claim;
             }
             drop(world);
-            let stalled = Instant::now();
-            mutator.blocking(|| core.signal.wait_for_progress());
-            core.space.shared.stats.lock().stall += stalled.elapsed();
+            core.space.shared.stalled(|| mutator.blocking(|| core.signal.wait_for_progress()));
         };
         Ok(claim.grant(&mutator.thread().context))
     }

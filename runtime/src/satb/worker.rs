@@ -8,6 +8,7 @@ use std::{io, process};
 use tollgate_backends::sync::{AtomicBool, Builder, Condvar, JoinHandle, Mutex, MutexGuard, yield_now};
 
 use super::Core;
+use crate::EventKind;
 use crate::steps::Step;
 
 /// A pause waits for no more scanning than this: some tens of microseconds' worth.
@@ -91,6 +92,7 @@ impl Drop for Worker {
 
 impl Core {
     fn work(&self) {
+        let events = &self.space.shared.events;
         while self.signal.wait_for_work() {
             while self.mark() {
                 let world = self.space.shared.stop_world();
@@ -99,23 +101,31 @@ impl Core {
                 self.signal.report_progress(true);
             }
             let mut remembered = self.remembered.lock();
+            let start = events.now().filter(|_| remembered.backlog_bytes() > 0);
             while !remembered.advance(&self.space, SCAN_SLICE_BYTES) && self.between_slices(&mut remembered) {}
             drop(remembered);
+            events.report_since(start, EventKind::Concurrent, "remember");
             self.signal.report_progress(false);
         }
     }
 
     /// Marks for as long as there is work. Says whether marking is then ready to be finished.
     fn mark(&self) -> bool {
-        let mut marking = self.marking.lock();
-        while self.between_slices(&mut marking) && marking.is_active() {
+        let (mut marking, events) = (self.marking.lock(), &self.space.shared.events);
+        let start = events.now().filter(|_| marking.is_active());
+        let is_ready = loop {
+            if !(self.between_slices(&mut marking) && marking.is_active()) {
+                break false;
+            }
             let slice = marking.slice(&self.space);
             if marking.advance(self, slice) {
-                return true;
+                break true;
             }
             self.space.shared.reached(Step::Marking);
-        }
-        false
+        };
+        drop(marking);
+        events.report_since(start, EventKind::Concurrent, "mark");
+        is_ready
     }
 
     /// Lets a thread that wants the lock have it. Says whether to go on.
