@@ -2,9 +2,12 @@
 
 mod disasm;
 mod dump;
+mod files;
 mod inspect;
 mod options;
 mod run;
+mod trace;
+mod watch;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -21,7 +24,7 @@ use tollgate_runtime::archive::Refusal;
 enum Command {
     /// Run a program
     Run(run::Options),
-    /// Show a program's machine code and its barriers
+    /// Show a program's code and its barriers, at any stage
     Disasm(disasm::Options),
     /// Run a program's archived initialisers, and write what they build to a heap archive
     Dump(dump::Options),
@@ -47,6 +50,8 @@ enum Failure {
     Archive(PathBuf, Refusal),
     #[error("error: the program has no function or initialised global called {0:?}")]
     NoSuchFunction(String),
+    #[error("error: {option} is about generated code, and `--engine {engine}` generates none")]
+    NoCode { option: &'static str, engine: &'static str },
 }
 
 fn main() -> ExitCode {

@@ -1,7 +1,5 @@
 //! `tollgate run`.
 
-use std::fs::File;
-use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,7 +11,9 @@ use tollgate_lang::Load;
 use tollgate_lang::machine::{Machine, Output, Run};
 use tollgate_runtime::HeapConfig;
 
+use crate::files::Files;
 use crate::options::{EngineOption, HeapOptions};
+use crate::watch::WatchOptions;
 use crate::{Failure, load};
 
 #[derive(clap::Args)]
@@ -45,6 +45,8 @@ pub struct Options {
     /// Write timings and the collector's counts to this file, as JSON
     #[arg(long, value_name = "FILE")]
     stats: Option<PathBuf>,
+    #[command(flatten)]
+    watch: WatchOptions,
 }
 
 fn load_parser() -> impl TypedValueParser<Value = Load> {
@@ -53,25 +55,24 @@ fn load_parser() -> impl TypedValueParser<Value = Load> {
 }
 
 pub fn run(options: &Options) -> Result<(), Failure> {
+    options.watch.check(&options.engine.engine)?;
     let start = Instant::now();
     let program = load(&options.file)?;
     let check = start.elapsed();
     let config = HeapConfig { stress: options.stress, verify: options.verify, ..options.heap.config() };
-    let machine = match options.archive.clone() {
+    let mut machine = match options.archive.clone() {
         // SAFETY: a dump replaces an archive by renaming, and the manual asks the same of anything else.
         Some(path) => unsafe { Machine::with_archive(program, &config, Output::standard(), path, options.load) }?,
         None => Machine::new(Arc::new(program), &config, Output::standard())?,
     };
-    let stats = match &options.stats {
-        Some(path) => Some((path, File::create(path).map_err(|cause| Failure::Unwritable(path.clone(), cause))?)),
-        None => None,
-    };
+    let mut files = Files::beside([&options.file].into_iter().chain(&options.archive));
+    let stats = options.stats.as_deref().map(|path| files.create(path)).transpose()?;
+    let watch = options.watch.attach(&mut machine, &mut files, start)?;
 
     let run = machine.run(&options.engine.engine, &options.arguments, options.repeat.get());
-    let written = stats.map_or(Ok(()), |(path, mut file)| {
-        let text = format!("{:#}\n", statistics(check, &run));
-        file.write_all(text.as_bytes()).map_err(|cause| Failure::Unwritable(path.clone(), cause))
-    });
+    watch.finish(&run.machine.program().source);
+    stats.inspect(|file| file.print(&format!("{:#}\n", statistics(check, &run))));
+    let written = files.close();
     // The process is about to exit, which frees a heap sooner than its destructor does.
     std::mem::forget(run.machine.clone());
     run.result?;

@@ -1,17 +1,21 @@
-//! Disassembly for inspecting barriers: machine code under the source lines that it came from.
+//! Listings for inspecting barriers: a function at any stage, under the source lines that it came from.
+//!
+//! A [`Listing`] displays as text. A [`Comparison`] sets several side by side, as text or as a web page.
 
+mod builder;
+mod comparison;
+mod html;
 mod linker;
+mod machine;
 
-use std::collections::{BTreeMap, HashMap};
-use std::fmt::Write;
+use std::fmt;
 
-use capstone::Capstone;
-use capstone::arch::{BuildsCapstone, arm64, x86};
-use cranelift_module::ModuleRelocTarget;
+pub use comparison::Comparison;
 pub use linker::ListingLinker;
 use tollgate_barrier_ir::codegen::ir::{SourceLoc, TrapCode, UserExternalName};
-use tollgate_barrier_ir::{BarrierRecord, Compiled, Fate, OriginId, Role};
+use tollgate_barrier_ir::{BlockText, Compiled, Role, Stage};
 
+use self::builder::Builder;
 use crate::{Error, MachineCode, Target};
 
 /// What only the front end knows.
@@ -24,7 +28,7 @@ pub trait Legend {
     fn trap(&self, code: TrapCode) -> String;
 }
 
-/// The listing of one function.
+/// The text of [`Listing::of_machine_code`].
 pub fn list(
     target: Target,
     name: &str,
@@ -32,134 +36,111 @@ pub fn list(
     compiled: &Compiled,
     legend: &dyn Legend,
 ) -> Result<String, Error> {
-    let failed = |error: capstone::Error| Error::Machine(format!("cannot disassemble: {error}"));
-    let mut capstone = match target {
-        Target::X86_64 => Capstone::new().x86().mode(x86::ArchMode::Mode64).build(),
-        Target::Aarch64 => Capstone::new().arm64().mode(arm64::ArchMode::Arm).build(),
-    }
-    .map_err(failed)?;
-    capstone.set_skipdata(true).map_err(failed)?;
-    // Constants follow the code.
-    let end = compiled.spans.last().map_or(code.bytes.len(), |span| span.code.end as usize);
-    let instructions = capstone.disasm_all(&code.bytes[..end], 0).map_err(failed)?;
-    let symbols: BTreeMap<u32, String> = (code.relocations.iter())
-        .filter_map(|reloc| match reloc.name {
-            ModuleRelocTarget::User { namespace, index } => {
-                Some((reloc.offset, legend.symbol(&UserExternalName::new(namespace, index))))
-            }
-            _ => None,
-        })
-        .collect();
-
-    let mut page = Page::new(compiled, legend);
-    page.line(format_args!("fn {name}: {end} bytes of {target}"));
-    page.line(format_args!("  barriers: {}", summary(&compiled.barriers)));
-    for instruction in instructions.iter() {
-        let offset = instruction.address() as u32;
-        let origin = compiled.origin_at(offset);
-        origin.inspect(|&origin| page.move_to(origin));
-        let symbol = symbols.range(offset..offset + instruction.len() as u32).next().map(|(_, symbol)| symbol.as_str());
-        let mnemonic = instruction.mnemonic().unwrap_or_default();
-        let text = format!("{mnemonic} {}", symbol.or(instruction.op_str()).unwrap_or_default());
-        match origin.and_then(|origin| remark(compiled.role(origin), legend)) {
-            Some(remark) => page.line(format_args!("    {offset:>5x}  {text:<48} ; {remark}")),
-            None => page.line(format_args!("    {offset:>5x}  {}", text.trim_end())),
-        }
-    }
-    page.show_the_rest();
-    Ok(page.text)
+    Ok(Listing::of_machine_code(target, name, code, compiled, legend)?.to_string())
 }
 
-fn remark(role: Role, legend: &dyn Legend) -> Option<String> {
-    match role {
-        Role::Barrier(name) => Some(format!("BARRIER {name}")),
-        Role::Allocation => Some("allocation".into()),
-        Role::Poll => Some("poll".into()),
-        Role::Spill => Some("stack map".into()),
-        Role::Trap(code) => Some(format!("trap: {}", legend.trap(code))),
-        _ => None,
-    }
+/// One function at one stage.
+#[derive(Clone, Debug)]
+pub struct Listing {
+    name: String,
+    /// How much code there is, and of what sort.
+    size: String,
+    /// What became of the barriers, once that is known.
+    barriers: Option<String>,
+    sections: Vec<Section>,
 }
 
-fn summary(records: &[BarrierRecord]) -> String {
-    let mut emitted = BTreeMap::<&str, usize>::new();
-    for record in records.iter().filter(|record| record.fate == Fate::Emitted) {
-        *emitted.entry(record.name).or_default() += 1;
-    }
-    let kinds: Vec<String> = emitted.iter().map(|(name, count)| format!("{count} {name}")).collect();
-    let kinds = if kinds.is_empty() { String::new() } else { format!(" ({})", kinds.join(", ")) };
-    let elided = records.iter().filter(|record| matches!(record.fate, Fate::Elided(_))).count();
-    format!("{} emitted{kinds}, {elided} elided", emitted.values().sum::<usize>())
+#[derive(Clone, Debug)]
+struct Section {
+    heading: Heading,
+    rows: Vec<Row>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Heading {
+    /// What comes before the first source line has none.
+    Start,
+    SlowPaths,
+    Source {
+        lines: Lines,
+        text: String,
+        is_slow: bool,
+    },
 }
 
 /// A source line, then the lines of the calls that it was inlined at.
 type Lines = Vec<u32>;
 
-struct Page<'a> {
-    compiled: &'a Compiled,
-    legend: &'a dyn Legend,
-    text: String,
-    current: Lines,
-    in_slow_paths: bool,
-    lines: HashMap<OriginId, Lines>,
-    /// The barriers that are not where their access is, until that line has been shown.
-    absent: BTreeMap<Lines, Vec<BarrierRecord>>,
+#[derive(Clone, Debug)]
+enum Row {
+    Instruction {
+        offset: Option<u32>,
+        text: String,
+        role: Role,
+        remark: Option<String>,
+    },
+    Label(String),
+    /// Why a barrier is not here.
+    Absence(String),
 }
 
-impl<'a> Page<'a> {
-    fn new(compiled: &'a Compiled, legend: &'a dyn Legend) -> Self {
-        let (text, current, lines, absent) = Default::default();
-        let mut page = Self { compiled, legend, text, current, in_slow_paths: false, lines, absent };
-        for &record in compiled.barriers.iter().filter(|record| record.fate != Fate::Emitted) {
-            let lines = page.lines_of(record.origin);
-            page.absent.entry(lines).or_default().push(record);
-        }
-        page
-    }
-
-    fn line(&mut self, text: std::fmt::Arguments<'_>) {
-        writeln!(self.text, "{text}").expect("a string takes any text");
-    }
-
-    fn lines_of(&mut self, origin: OriginId) -> Lines {
-        let numbers =
-            || self.compiled.positions(origin).filter_map(|position| Some(self.legend.line(position)?.0)).collect();
-        self.lines.entry(origin).or_insert_with(numbers).clone()
-    }
-
-    fn move_to(&mut self, origin: OriginId) {
-        if self.compiled.is_slow_path(origin) && !self.in_slow_paths {
-            self.show_the_rest();
-            self.line(format_args!("  slow paths:"));
-            (self.in_slow_paths, self.current) = (true, Lines::new());
-        }
-        self.show_line(origin);
-    }
-
-    fn show_line(&mut self, origin: OriginId) {
-        let lines = self.lines_of(origin);
-        if lines != self.current
-            && let Some((number, source)) =
-                self.compiled.positions(origin).find_map(|position| self.legend.line(position))
-        {
-            let calls: Vec<String> = lines[1..].iter().map(u32::to_string).collect();
-            let inlined =
-                if calls.is_empty() { String::new() } else { format!("   [inlined at {}]", calls.join(", ")) };
-            self.line(format_args!("  {number:>4} | {source}{inlined}"));
-            self.current.clone_from(&lines);
-        }
-        for BarrierRecord { name, fate, .. } in self.absent.remove(&lines).unwrap_or_default() {
-            match fate {
-                Fate::Elided(reason) => self.line(format_args!("           ; elided {name}: {reason}")),
-                _ => self.line(format_args!("           ; hoisted {name}: it runs once, before the loop")),
+impl Listing {
+    /// The [text](tollgate_barrier_ir::Body::text) that a function had at `stage`, on its way to being `compiled`.
+    pub fn of_stage(stage: Stage, name: &str, blocks: &[BlockText], compiled: &Compiled, legend: &dyn Legend) -> Self {
+        let mut builder = Builder::new(compiled, legend, stage == Stage::Expanded);
+        for block in blocks {
+            block.instructions.first().inspect(|&&(origin, _)| builder.move_to(origin));
+            builder.label(block.label.clone());
+            for (origin, text) in &block.instructions {
+                builder.instruction(Some(*origin), None, text.clone());
             }
         }
+        let count: usize = blocks.iter().map(|block| block.instructions.len()).sum();
+        let what = match stage {
+            Stage::Nodes => "with access nodes",
+            Stage::Optimised => "optimised",
+            _ => "expanded",
+        };
+        builder.finish(name, format!("{count} instruction{}, {what}", if count == 1 { "" } else { "s" }))
     }
+}
 
-    /// Shows the lines that have lost all their code, and have barriers to account for.
-    fn show_the_rest(&mut self) {
-        while let Some((_, records)) = self.absent.first_key_value() {
-            self.show_line(records[0].origin);
+impl fmt::Display for Listing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "fn {}: {}", self.name, self.size)?;
+        self.barriers.iter().try_for_each(|barriers| writeln!(f, "  {barriers}"))?;
+        for Section { heading, rows } in &self.sections {
+            if *heading != Heading::Start {
+                writeln!(f, "  {heading}")?;
+            }
+            for row in rows {
+                match row {
+                    Row::Instruction { offset, text, remark, .. } => {
+                        let offset = offset.map(|offset| format!("{offset:x}")).unwrap_or_default();
+                        match remark {
+                            Some(remark) => writeln!(f, "    {offset:>5}  {text:<48} ; {remark}"),
+                            None => writeln!(f, "    {offset:>5}  {text}"),
+                        }
+                    }
+                    Row::Label(label) => writeln!(f, "         {label}"),
+                    Row::Absence(why) => writeln!(f, "           ; {why}"),
+                }?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Heading {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Start => Ok(()),
+            Self::SlowPaths => f.write_str("slow paths:"),
+            Self::Source { lines, text, .. } => {
+                write!(f, "{:>4} | {text}", lines[0])?;
+                let calls: Vec<String> = lines[1..].iter().map(u32::to_string).collect();
+                if calls.is_empty() { Ok(()) } else { write!(f, "   [inlined at {}]", calls.join(", ")) }
+            }
         }
     }
 }

@@ -1,21 +1,21 @@
-//! A program's machine code, for people to read.
+//! A program's code, for people to read.
 
 use tollgate_backends::cranelift_module::FuncId;
-use tollgate_backends::ir::BarrierRecord;
 use tollgate_backends::ir::codegen::Context;
 use tollgate_backends::ir::codegen::ir::{SourceLoc, TrapCode, UserExternalName};
-use tollgate_backends::listing::{self, Legend, ListingLinker};
+use tollgate_backends::ir::{BarrierRecord, Stage, isa_with};
+use tollgate_backends::listing::{Legend, Listing, ListingLinker};
 use tollgate_backends::{Error, MachineCode, Target};
 use tollgate_heap_loader::{StubFunction, stub_functions};
 use tollgate_runtime::ArrayType;
 
 use super::traps::kind_of;
-use super::unit::{Callee, Unit};
-use crate::Pos;
+use super::unit::{Callee, Output, Unit};
 use crate::limits::with_tree_stack;
 use crate::machine::{Machine, RunError};
 use crate::source::{abridged, harmless};
 use crate::tree::FunctionId;
+use crate::{Pos, Source};
 
 /// How much of a source line is shown.
 const LINE_BYTES: usize = 120;
@@ -25,28 +25,71 @@ const LINE_BYTES: usize = 120;
 #[non_exhaustive]
 pub struct Listed {
     /// The listing.
+    pub listing: Listing,
+    /// The same, as text.
     pub text: String,
     /// What became of each of its barriers.
     pub barriers: Vec<BarrierRecord>,
 }
 
-/// Compiles `functions` for `target` and the machine's heap, as a run would, and lists each.
+impl Listed {
+    fn new(listing: Listing, barriers: Vec<BarrierRecord>) -> Self {
+        Self { text: listing.to_string(), listing, barriers }
+    }
+}
+
+/// Compiles `functions` for `target` and the machine's heap, as a run would, and lists the machine code of each.
 ///
 /// # Errors
 /// If one cannot be compiled.
 pub fn list(machine: &Machine, target: Target, functions: &[FunctionId]) -> Result<Vec<Listed>, RunError> {
+    list_stage(machine, target, functions, None)
+}
+
+/// As [`list`], but at `stage` if there is one. [`Stage::Nodes`] is what the lowering built, with nothing removed.
+///
+/// # Errors
+/// If a function cannot be compiled.
+pub fn list_stage(
+    machine: &Machine,
+    target: Target,
+    functions: &[FunctionId],
+    stage: Option<Stage>,
+) -> Result<Vec<Listed>, RunError> {
     let work = || -> Result<Vec<Listed>, Error> {
         let (mut linker, mut context) = (ListingLinker::default(), Context::new());
-        let unit = Unit::new(machine, &*target.portable_isa(machine.heap().config().verify)?, &mut linker)?;
+        let mut isa = target.portable_isa(machine.heap().config().verify)?;
+        if stage == Some(Stage::Nodes) {
+            isa = isa_with(&*isa, &[("opt_level", "none")])?;
+        }
+        let unit = Unit::new(machine, &*isa, &mut linker)?;
+        let legend = Names { unit: &unit, linker: &linker };
         let list_one = |&function: &FunctionId| {
-            let output = unit.compile(&mut context, Callee::Function(function))?;
-            let legend = Names { unit: &unit, linker: &linker };
-            let text = listing::list(target, unit.name_of(output.callee), &output.code, &output.compiled, &legend)?;
-            Ok(Listed { text, barriers: output.compiled.barriers })
+            let mut blocks = Vec::new();
+            let Output { callee, code, compiled } =
+                unit.compile(&mut context, Callee::Function(function), &mut |now, body| {
+                    if stage == Some(now) {
+                        blocks = body.text(&|name| legend.symbol(name));
+                    }
+                })?;
+            let listing = match stage {
+                Some(stage) => Listing::of_stage(stage, unit.name_of(callee), &blocks, &compiled, &legend),
+                None => Listing::of_machine_code(target, unit.name_of(callee), &code, &compiled, &legend)?,
+            };
+            Ok(Listed::new(listing, compiled.barriers))
         };
         functions.iter().map(list_one).collect()
     };
     with_tree_stack(work).map_err(RunError::NoThread)?.map_err(|error| RunError::Compile(error.into()))
+}
+
+/// Line `number` of `source`, cut to a length that suits a listing, with nothing in it that a terminal would obey.
+pub fn shown_line(source: &Source, number: u32) -> String {
+    shown(source.line(number).trim_end())
+}
+
+fn shown(text: &str) -> String {
+    harmless(&abridged(text, LINE_BYTES))
 }
 
 /// Compiles the stubs with which an archive's references are stored once collections are allowed, and lists each.
@@ -60,8 +103,8 @@ pub fn list_loader_stubs(machine: &Machine, target: Target) -> Result<Vec<Listed
         let stubs = stub_functions(&*isa, barriers, heap.encoding(), ArrayType::ELEMENTS_OFFSET, &mut linker)?;
         let list_one = |stub: StubFunction| {
             let code = MachineCode::new(&stub.context, FuncId::from_u32(0));
-            let text = listing::list(target, stub.name, &code, &stub.compiled, &NoSource(&linker))?;
-            Ok(Listed { text, barriers: stub.compiled.barriers })
+            let listing = Listing::of_machine_code(target, stub.name, &code, &stub.compiled, &NoSource(&linker))?;
+            Ok(Listed::new(listing, stub.compiled.barriers))
         };
         stubs.into_iter().map(list_one).collect()
     };
@@ -93,7 +136,7 @@ impl Legend for Names<'_> {
     fn line(&self, position: SourceLoc) -> Option<(u32, String)> {
         let source = &self.unit.program.source;
         let number = (!position.is_default()).then(|| source.line_number(Pos(position.bits())))?;
-        Some((number, harmless(&abridged(source.line(number).trim(), LINE_BYTES))))
+        Some((number, shown(source.line(number).trim())))
     }
 
     fn symbol(&self, name: &UserExternalName) -> String {

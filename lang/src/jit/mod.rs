@@ -4,12 +4,13 @@ mod host;
 mod listing;
 mod lower;
 mod schedule;
+mod symbols;
 mod traps;
 mod unit;
 
 use std::mem::ManuallyDrop;
 
-pub use listing::{Listed, list, list_loader_stubs};
+pub use listing::{Listed, list, list_loader_stubs, list_stage, shown_line};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tollgate_backends::cranelift_jit::JITModule;
@@ -18,6 +19,7 @@ use tollgate_backends::ir::{ContextSource, isa_with};
 use tollgate_backends::{Entry, Error, ModuleLinker, Target, jit_module};
 use tollgate_runtime::{Mutator, Word};
 
+use self::symbols::{Naming, symbols};
 use self::traps::CodeTable;
 use self::unit::{Callee, Unit};
 use crate::machine::{Argument, Engine, EngineKind, Machine, RunError};
@@ -28,6 +30,11 @@ pub(crate) const ENGINE: EngineKind = EngineKind { name: "jit", compile: |machin
 
 /// The JIT at `opt_level=none`, which tells a fault of the optimiser from one of the barriers.
 pub const UNOPTIMISED: EngineKind = EngineKind { name: "jit-unoptimised", compile: |machine| compile(machine, "none") };
+
+/// Whether `engine` runs generated code, which [`Probes`](crate::machine::Probes) need.
+pub fn generates_code(engine: &EngineKind) -> bool {
+    [ENGINE.name, UNOPTIMISED.name].contains(&engine.name)
+}
 
 fn compile(machine: &Machine, opt_level: &str) -> Result<Box<dyn Engine>, RunError> {
     Ok(Box::new(Jit::new(machine, opt_level).map_err(|error| RunError::Compile(error.into()))?))
@@ -59,7 +66,9 @@ impl Jit {
         let isa = isa_with(&*Target::native_isa(machine.heap().config().verify)?, &[("opt_level", opt_level)])?;
         let mut owned = OwnedModule(ManuallyDrop::new(jit_module(isa.clone())?));
         let module = &mut *owned.0;
-        let mut unit = Unit::new(machine, &*isa, &mut ModuleLinker::new(module, ContextSource::PinnedRegister))?;
+        let mut linker = Naming { linker: ModuleLinker::new(module, ContextSource::PinnedRegister), stubs: Vec::new() };
+        let mut unit = Unit::new(machine, &*isa, &mut linker)?;
+        let stubs = linker.stubs;
         let ids = unit.callees().map(|callee| {
             // The copy that runs while an archive loads has the name of its original.
             let name = unit.name_of(callee);
@@ -85,6 +94,9 @@ impl Jit {
             }
         }
         module.finalize_definitions()?;
+        if let Some(on_code) = &machine.probes().on_code {
+            on_code(&symbols(module, &unit, &stubs, &outputs));
+        }
 
         let address = |id| module.get_finalized_function(id).expose_provenance();
         let entries = starts.into_iter().map(|(function, trampoline, id)| {

@@ -65,7 +65,7 @@ impl Schedule {
     fn work(&self, unit: &Unit<'_>) -> Result<Vec<Output>, Error> {
         let (mut context, mut outputs) = (Context::new(), Vec::new());
         while let Some((callee, _turn)) = self.next() {
-            let output = unit.compile(&mut context, callee)?;
+            let output = unit.compile(&mut context, callee, &mut |_, _| {})?;
             let called = output.code.relocations.iter().filter_map(|relocation| match relocation.name {
                 ModuleRelocTarget::User { namespace, index } => {
                     unit.callee_of(&UserExternalName::new(namespace, index))

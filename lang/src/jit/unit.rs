@@ -8,7 +8,7 @@ use tollgate_backends::cranelift_module::FuncId;
 use tollgate_backends::ir::codegen::Context;
 use tollgate_backends::ir::codegen::ir::{AbiParam, Signature, UserExternalName, types};
 use tollgate_backends::ir::codegen::isa::TargetIsa;
-use tollgate_backends::ir::{Address, Body, Compiled, Compiler, ContextSource, Environment};
+use tollgate_backends::ir::{Address, Body, Compiled, Compiler, ContextSource, Environment, Stage};
 use tollgate_backends::{BumpRuntime, Error, Linker, MachineCode};
 use tollgate_runtime::StringLayout;
 
@@ -54,6 +54,7 @@ impl<'a> Unit<'a> {
         let mut environment =
             Environment::new(heap.barrier_set(linker)?, Box::new(runtime), ContextSource::PinnedRegister);
         environment.refs = heap.encoding().format(linker);
+        environment.counters.clone_from(&machine.probes().counters);
         let cells = [layout.scalars.as_ptr().expose_provenance(), layout.roots.base_address()];
         let cells = cells.map(|address| match linker.address("globals", address) {
             Address::Constant(address) => address as usize,
@@ -148,17 +149,21 @@ impl<'a> Unit<'a> {
         self.bodies[self.index_of(callee)].get_or_init(|| lower(self, callee).map_err(|error| error.to_string()))
     }
 
-    pub fn compile(&self, context: &mut Context, callee: Callee) -> Result<Output, Error> {
+    pub fn compile(
+        &self,
+        context: &mut Context,
+        callee: Callee,
+        watch: &mut dyn FnMut(Stage, &Body),
+    ) -> Result<Output, Error> {
         let failed = |why: &dyn std::fmt::Display| Error::Machine(format!("in `{}`: {why}", self.name_of(callee)));
         let body = self.body(callee).as_ref().map_err(|why| failed(why))?.clone();
         let inlinable = |symbol: &UserExternalName| self.body(self.callee_of(symbol)?).as_ref().ok();
-        let compiled =
-            self.compiler.compile_body(context, body, &inlinable).map_err(|error| match error.position() {
-                Some(position) => {
-                    failed(&format!("{}: {error}", self.program.source.locate(crate::Pos(position.bits()))))
-                }
-                None => failed(&error),
-            })?;
+        let compiled = self.compiler.compile_watched(context, body, &inlinable, watch).map_err(|error| match error
+            .position()
+        {
+            Some(position) => failed(&format!("{}: {error}", self.program.source.locate(crate::Pos(position.bits())))),
+            None => failed(&error),
+        })?;
         Ok(Output { callee, code: MachineCode::new(context, self.id_of(callee)), compiled })
     }
 }

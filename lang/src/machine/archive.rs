@@ -93,7 +93,8 @@ impl Machine {
         }
         let root = loading.roots.binary_search(&global).expect("only an archived global is pending");
         // A root is cleared only once another thread has put it in place.
-        let Some(value) = loader.root(mutator, root).map_err(|error| self.load_failure(error))? else { return Ok(()) };
+        let value = self.heap.timed("load root", || loader.root(mutator, root));
+        let Some(value) = value.map_err(|error| self.load_failure(error))? else { return Ok(()) };
         let installing = loading.installing.lock();
         let is_first = is_pending.load(Relaxed) != 0;
         match (value, self.layout.globals[global]) {
@@ -158,16 +159,16 @@ impl Machine {
         let Some(loading) = &self.loading else { return };
         loading.started.get_or_init(Instant::now);
         // SAFETY: the promise that `with_archive` was given.
-        let archive = unsafe { Archive::open(&loading.path) };
+        let archive = self.heap.timed("open archive", || unsafe { Archive::open(&loading.path) });
         let (types, schema) = (archive::types(&self.program, &self.layout, &self.heap), archive::schema(&self.program));
         let mutator = &mut self.heap.attach();
-        let verdict =
-            archive.and_then(|archive| ArchiveLoader::new(mutator, archive, types, &schema, Options::default()));
+        let start = |archive| ArchiveLoader::new(mutator, archive, types, &schema, Options::default());
+        let verdict = self.heap.timed("start loader", || archive.and_then(start));
         let verdict = loading.verdict.get_or_init(|| verdict);
         on_verdict();
         if let (Ok(loader), false) = (verdict, loading.load == Load::Lazy) {
             // The loader keeps a failure for the program's thread, which will ask for a root.
-            let _ = loader.finish(mutator);
+            let _ = self.heap.timed("load archive", || loader.finish(mutator));
         }
     }
 
@@ -199,7 +200,7 @@ impl Machine {
         else {
             return Ok(());
         };
-        loader.finish(mutator).map_err(|error| self.load_failure(error))?;
+        self.heap.timed("finish loading", || loader.finish(mutator)).map_err(|error| self.load_failure(error))?;
         loading.roots.iter().try_for_each(|&global| self.load_global(mutator, global))
     }
 

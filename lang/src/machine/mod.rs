@@ -4,6 +4,7 @@ mod archive;
 mod engine;
 mod layout;
 mod output;
+mod probes;
 mod run;
 mod stop;
 mod threads;
@@ -18,6 +19,7 @@ pub use layout::{Cell, Layout};
 pub use output::Output;
 pub(crate) use output::{Line, Stream};
 use parking_lot::Mutex;
+pub use probes::{Probes, Symbol};
 pub use run::{Run, Timings};
 pub use stop::{RunError, Trap, TrapKind};
 use tollgate_runtime::{Heap, HeapConfig};
@@ -46,6 +48,7 @@ pub struct Machine {
     output: Output,
     threads: Threads,
     ending: Ending,
+    probes: Probes,
     epoch: Instant,
 }
 
@@ -70,8 +73,18 @@ impl Machine {
             output,
             threads,
             ending,
+            probes: Probes::default(),
             epoch: Instant::now(),
         })
+    }
+
+    /// Chooses what to tell about the code that is compiled from now on.
+    pub fn set_probes(&mut self, probes: Probes) {
+        self.probes = probes;
+    }
+
+    pub(crate) fn probes(&self) -> &Probes {
+        &self.probes
     }
 
     /// The program.

@@ -126,11 +126,11 @@ impl Machine {
 
     fn compile(&self, engine: &EngineKind, time: &mut Duration) -> Result<Box<dyn Engine>, RunError> {
         let start = Instant::now();
-        let compiled = with_tree_stack(|| {
+        let compile = || {
             self.give_way_to_loader();
             (engine.compile)(self)
-        })
-        .map_err(RunError::NoThread)??;
+        };
+        let compiled = self.heap.timed("compile", || with_tree_stack(compile)).map_err(RunError::NoThread)??;
         *time += start.elapsed();
         Ok(compiled)
     }
@@ -163,14 +163,16 @@ impl Machine {
 
     fn main_thread(&self, mutator: &mut Mutator, arguments: &[Argument], repeat: usize, timings: &Mutex<Timings>) {
         let (program, start) = (self.program(), Instant::now());
-        if !self.initialise(mutator) {
+        if !self.heap.timed("initialise", || self.initialise(mutator)) {
             return;
         }
         timings.lock().init = start.elapsed();
         for _ in 0..repeat {
             let start = Instant::now();
-            self.engine().call(self, mutator, program.main, arguments.to_vec());
-            self.join_all(mutator);
+            self.heap.timed("main", || {
+                self.engine().call(self, mutator, program.main, arguments.to_vec());
+                self.join_all(mutator);
+            });
             if self.has_ended() {
                 return;
             }

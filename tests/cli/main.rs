@@ -1,5 +1,8 @@
 //! The `tollgate` command as its users meet it: usage, bad input, traps, output and statistics.
 
+mod counts;
+mod events;
+
 use std::fs::{self, File};
 use std::io::Read;
 use std::process::{Command, Stdio};
@@ -44,8 +47,12 @@ impl Folder {
         ENGINES.iter().map(move |engine| self.tollgate(&format!("run p.toll --engine {} {options}", engine.name)))
     }
 
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.0.path().join(name)).unwrap()
+    }
+
     fn statistics(&self) -> serde_json::Value {
-        serde_json::from_slice(&fs::read(self.0.path().join("stats.json")).unwrap()).unwrap()
+        serde_json::from_str(&self.read("stats.json")).unwrap()
     }
 }
 
@@ -92,6 +99,18 @@ fn bad_usage_is_refused_before_the_program_runs() {
         ("run p.toll 1 2 --engine nope", "interp"),
         ("run p.toll 1 2 --repeat 0", "--repeat"),
         ("run p.toll 1 2 --stats missing/stats.json", "cannot write missing/stats.json"),
+        ("run p.toll 1 2 --gc-log missing/log", "cannot write missing/log"),
+        ("run p.toll 1 2 --trace .", "cannot write ."),
+        ("run p.toll 1 2 --count-barriers missing/counts", "cannot write missing/counts"),
+        ("run p.toll 1 2 --trace ./p.toll", "cannot write ./p.toll: the command already uses that file"),
+        ("run p.toll 1 2 --trace both --gc-log both", "cannot write both: the command already uses that file"),
+        ("run p.toll 1 2 --engine interp --perf-map", "--perf-map is about generated code, and `--engine interp`"),
+        ("run p.toll 1 2 --engine interp --count-barriers -", "--count-barriers is about generated code"),
+        ("run p.toll 1 2 --gc all", "possible values: none"),
+        ("disasm p.toll --html missing/page.html", "cannot write missing/page.html"),
+        ("disasm p.toll --html p.toll", "already uses that file"),
+        ("disasm p.toll --stage parsed", "possible values: nodes, optimised, expanded, machine"),
+        ("disasm p.toll --stage nodes --loader-stubs", "cannot be used with"),
         ("run missing.toll", "cannot read missing.toll"),
         ("check .", "cannot read ."),
         ("check /dev/zero", "larger than the limit of 16 MB"),
