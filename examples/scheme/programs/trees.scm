@@ -9,6 +9,6 @@
 (define lasting (tree 16))
 
 (for-each (lambda (depth)
-            (print (fold (lambda (turn total) (+ total (nodes (tree depth)))) 0 (iota 40))))
+            (print (fold (lambda (turn total) (+ total (nodes (tree depth)))) 0 (iota 100))))
           '(8 12 16))
 (print (nodes lasting))
