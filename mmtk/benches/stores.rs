@@ -1,4 +1,4 @@
-//! Times a store with the barrier inline, against one that calls MMTk: `cargo bench -p tollgate-mmtk`.
+//! Times a store with the barrier inline, against one that calls MMTk. Set `CARGO_PROFILE_BENCH_LTO=true`, to be fair.
 //!
 //! The loop stores into each of some objects in turn, so that no barrier can leave it. They are all logged already,
 //! as nearly every holder is, so this is the fast path.
