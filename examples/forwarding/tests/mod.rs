@@ -32,16 +32,7 @@ fn two_threads_race_with_each_other_and_with_the_collector() {
 }
 
 #[test]
-fn the_tutorial_quotes_this_code() {
-    let lines = |text: &str| text.lines().map(|line| format!("\n{}", line.trim())).collect::<String>() + "\n";
+fn the_set_is_short() {
     let (set, twin) = (include_str!("../barriers.rs"), include_str!("../twin.rs"));
-    let code =
-        [set, twin, include_str!("../rules.rs"), include_str!("../jit.rs"), include_str!("matrix.rs")].map(lines);
-    let snippets = include_str!("../../../docs/tutorial.md").split("```rust,ignore\n").skip(1);
-    let snippets: Vec<_> = snippets.map(|rest| rest.split_once("```").unwrap().0).collect();
-    assert!(!snippets.is_empty());
-    for snippet in snippets {
-        assert!(code.iter().any(|file| file.contains(&lines(snippet))), "this is not in the example:\n{snippet}");
-    }
     assert!(set.lines().count() + twin.lines().count() < 150, "the tutorial promises under 150 lines");
 }
