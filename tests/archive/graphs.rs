@@ -135,7 +135,7 @@ proptest! {
         let mutator = &mut source.heap.attach();
         source.build(mutator, &nodes);
         let archive = source.dump(mutator);
-        for collector in collector_names().map(String::from) {
+        for collector in crate::property::chosen_sets(collector_names()).into_iter().map(String::from) {
             let world = World::new(HeapConfig { collector, refs, lowest_address, verify: true, ..HeapConfig::default() });
             assert!(load(&world, &archive, &requests, raw_batches) == archive, "{:?}", world.heap);
         }

@@ -1,6 +1,9 @@
 //! Heap archives through the `tollgate` command, under every collector.
 
 mod graphs;
+#[expect(dead_code, reason = "the other suites use the rest")]
+#[path = "../common/property.rs"]
+mod property;
 
 use std::fs;
 use std::process::Command;

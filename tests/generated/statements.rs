@@ -104,6 +104,12 @@ impl Writer<'_> {
             1 => format!("({} >>> 1) % {}", self.int(1), MIN_LENGTH + 1 - from.max(to)),
             _ => (MIN_LENGTH - from.max(to)).to_string(),
         };
+        // A start that the compiler cannot know, and that is no later.
+        let [from, to] = [from, to].map(|most| match self.choose(3) {
+            0 => format!("({} & 1) * {} + ({} & 1) * {}", self.int(1), most / 2, self.int(1), most - most / 2),
+            1 => format!("{most} - ({} & 1) * {}", self.int(1), most.min(1)),
+            _ => most.to_string(),
+        });
         self.line(&format!("copy({source}, {from}, {destination}, {to}, {count});"));
     }
 

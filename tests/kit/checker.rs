@@ -64,7 +64,15 @@ fn element(array: Value, index: Value) -> Place {
 }
 
 /// Each needs every barrier that it gets.
-const SAMPLES: [Sample; 11] = [
+const SAMPLES: [Sample; 12] = [
+    // An address with more parts than the checker's terms keep apart.
+    |f, [from, to, count, _]| {
+        let [first, second] = [from, to].map(|array| f.id(array));
+        let start = f.builder.ins().iadd(first, second);
+        let start = f.builder.ins().iadd(start, count);
+        let length = f.id(from);
+        (f.kit.array_copy(&mut f.builder, element(from, count), element(to, start), length, Kind::Ref, PLAIN), to).1
+    },
     |f, [holder, ..]| (f.kit.publish(&mut f.builder), holder).1,
     |f, [holder, value, ..]| (f.link(holder, value), value).1,
     |f, [array, value, index, _]| (f.store(element(array, index), Kind::Ref, value, PLAIN.seq_cst()), value).1,

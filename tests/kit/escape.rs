@@ -33,3 +33,16 @@ fn an_element_is_chosen_by_its_index() {
         assert_eq!(read, 5);
     }
 }
+
+#[test]
+fn the_header_is_read_from_the_object() {
+    for mut machine in Machine::both() {
+        let header = machine.run([], |f, []| {
+            // It is the object's size.
+            let object = f.allocate(OBJECT_BYTES.into());
+            let low_byte = f.load(Place::field(object, 0), Kind::I8, PLAIN.mismatched());
+            f.builder.ins().uextend(types::I64, low_byte)
+        });
+        assert_eq!(header, OBJECT_BYTES as u64);
+    }
+}

@@ -100,6 +100,7 @@ fn values_that_a_collector_would_lose() {
         let bits = f.builder.ins().uload32(MemFlagsData::trusted(), slot, 0);
         let offset = f.builder.ins().ishl_imm_u(bits, 3);
         let address = f.builder.ins().iadd(base, offset);
+        let address = f.builder.ins().select(offset, address, offset);
         f.kit.adopt(&mut f.builder, address, RefKind::Ref);
     });
     assert_refused("used as a value", |f, [object, number, _]| {

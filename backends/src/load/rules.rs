@@ -28,6 +28,16 @@ fn found_good(code: &Code<'_>, event: Event) -> Option<Value> {
     if let Event::Zero(test, true) = event { tested_by(code, test) } else { None }
 }
 
+/// Whether `colour` was read, since the last safepoint, at an address that comes from what `bits` come from.
+fn is_colour_of(code: &Code<'_>, colour: Value, bits: Value) -> bool {
+    let is_the_object = |value: Value| {
+        value == bits
+            || (code.constant(value).is_none() && code.derives_from(bits, &|part| code.term(part) == code.term(value)))
+    };
+    let entry = code.made_by(colour, Opcode::Uload8).filter(|_| code.freshly_loaded_from(colour).is_some());
+    entry.is_some_and(|entry| code.derives_from(entry[0], &is_the_object))
+}
+
 fn nothing_is_stale(code: &Code<'_>, inst: Inst, holder: Term) -> bool {
     code.is_fresh(inst, holder) || code.context_word_is_zero(inst, STALE)
 }
@@ -60,7 +70,7 @@ impl LoadRules {
 
     /// Whether all that the copy `site` reads, from `first` on, is good. A test of one slot says nothing of that.
     fn is_source_good(&self, code: &Code<'_>, site: &Site, (holder, first): (Term, Term)) -> bool {
-        let bytes = code.difference(site.end.expect("a copy has an end"), site.slot);
+        let bytes = site.bytes.expect("a copy has a length");
         let slot_bytes = code.environment.slot_bytes(site.kind, site.location);
         let shifted_count = (1..(1 << Request::COUNT_SHIFT) / slot_bytes).fold(bytes, |sum, _| code.sum(sum, bytes));
         let makes_good = |event: Event, _| {
@@ -109,7 +119,7 @@ impl BarrierRules for LoadRules {
             require(self.is_source_good(code, site, source), "stale references may be copied")?;
         }
         let coloured = site.stored.and_then(|bits| code.made_by(bits, Opcode::Bor));
-        let plain = coloured.filter(|parts| code.made_by(parts[0], Opcode::Uload8).is_some()).map(|parts| parts[1]);
+        let plain = coloured.filter(|parts| is_colour_of(code, parts[0], parts[1])).map(|parts| parts[1]);
         let is_null = site.stored.is_none_or(|bits| code.constant(bits) == Some(0));
         require(plain.is_some() || is_null, "a reference is stored without its colour")?;
         self.cards.check_write(code, site, plain.or(site.stored))

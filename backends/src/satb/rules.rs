@@ -29,8 +29,12 @@ fn settles(code: &Code<'_>, event: Event, is_it: &dyn Fn(Value) -> bool) -> bool
     code.shows_zero_at(event, code.in_context(LOG))
         || match event {
             Event::Zero(value, true) => tells_of_objects(code, value) && code.derives_from(value, is_it),
-            Event::Store { address, value } => {
-                address == code.address(&Address::Context(LOG)) && code.derives_from(value, is_it)
+            // An entry is in the log once the cursor has passed it.
+            Event::Store { address, value: next } if address == code.in_context(LOG) => {
+                let cursor = code.address(&Address::Context(LOG));
+                let entry = code.definition(next).and_then(|step| code.last_stored(step, cursor));
+                code.term(next) == code.plus(cursor, size_of::<usize>() as i64)
+                    && entry.is_some_and(|entry| code.derives_from(entry, is_it))
             }
             _ => false,
         }
@@ -76,6 +80,9 @@ impl BarrierRules for SatbRules {
             return (!needs_log || is_logged_after(code, site) || is_idle())
                 .then_some(())
                 .ok_or("a weak load does not keep its result alive");
+        }
+        if how.uninitialised && code.is_read_by_barrier(site) {
+            return Err("the old bits of an uninitialised slot are read");
         }
         let is_logged = how.uninitialised
             || matches!(how.strength, Strength::Weak | Strength::Phantom)

@@ -1,8 +1,8 @@
 //! The checker: shows, from a function's final CLIF, that no barrier and no root is missing.
 //!
 //! It shares no logic with the emitter or the passes, and believes none of their conclusions. What it takes on trust
-//! are the [`Claims`], which only repeat what the front end said: what each access means, which values are
-//! references, and which calls cannot collect. Holders, slots, values, barriers and every reason for a barrier's
+//! are the [`Claims`]: which instruction makes each access and what the front end said that it means, which values are
+//! references or new objects, and which calls cannot collect. Holders, slots, values, barriers and every reason for a barrier's
 //! absence are found again from the instructions. It shows that:
 //!
 //! - no address of or in an object is in a register across a safepoint;
@@ -13,7 +13,8 @@
 //! - an object that was replaced by its fields had no use that could tell;
 //! - each access has what the [`BarrierRules`] of its set demand, with no safepoint between the two.
 //!
-//! A search stops at a safepoint, or at an earlier access that has asked the same, so the time is linear.
+//! A search stops at a safepoint, or where an earlier one has asked the same. So the time is linear in the
+//! function and the live ranges of its references.
 
 mod code;
 mod order;
@@ -46,7 +47,7 @@ pub trait BarrierRules {
     }
 }
 
-/// What the front end said about a function, by the instructions and values of its final CLIF.
+/// What a function is meant to do, by the instructions and values of its final CLIF.
 #[derive(Clone, Debug, Default)]
 pub struct Claims {
     references: Vec<(Value, RefKind)>,
@@ -92,10 +93,14 @@ pub(crate) fn check(
         }
         order::check(&code, total_store_order)?;
         let Some(rules) = environment.barriers.rules() else { return Ok(()) };
-        let mut sites = code.insts().filter_map(|inst| code.site(inst, rules.covers_numbers()));
-        sites.try_for_each(|site| match site.decorators.treatment {
-            Treatment::Raw => Ok(()),
-            _ => rules.check(&code, &site).map_err(|rule| (site.inst, rule)),
+        code.insts().try_for_each(|inst| {
+            let is_covered = |claim: &&AccessNode| {
+                claim.decorators.treatment != Treatment::Raw
+                    && (rules.covers_numbers() || claim.kind.as_ref_kind().is_some())
+            };
+            let Some(claim) = claims.accesses.get(&inst).filter(is_covered) else { return Ok(()) };
+            let site = code.site(inst, claim).ok_or((inst, "an access is not made in a way that the checker knows"))?;
+            rules.check(&code, &site).map_err(|rule| (inst, rule))
         })
     };
     all().map_err(|broken| unsound(func, claims.positions.get(&broken.0).copied().unwrap_or_default(), broken))

@@ -8,7 +8,7 @@ use super::{Code, Site, Term};
 use crate::{Address, Stub};
 
 /// How many instructions may lie between an access and a barrier that follows it.
-const LONGEST_BARRIER: usize = 256;
+pub(super) const LONGEST_BARRIER: usize = 256;
 
 /// Something that happens on a path.
 #[derive(Clone, Copy, Debug)]
@@ -31,6 +31,17 @@ pub enum Event {
     Born(Term),
 }
 
+/// A part of a backward search that lies in one block.
+#[derive(Clone, Copy)]
+struct Stretch {
+    /// The instruction that the question is asked at, and the last one that counts.
+    start: Inst,
+    last: Option<Inst>,
+    subject: Term,
+    /// The stretch that the search came from.
+    next: Option<usize>,
+}
+
 impl Code<'_> {
     /// Whether `passes` holds for some event on every path from the last safepoint to `inst`.
     ///
@@ -43,61 +54,68 @@ impl Code<'_> {
         subject: Term,
         passes: &dyn Fn(Event, Term) -> bool,
     ) -> bool {
-        let answer = self.search_back(inst, question, subject, passes);
-        self.answers.borrow_mut().insert((question, subject, inst), answer);
-        answer
+        let mut stretches = vec![Stretch { last: self.func.layout.prev_inst(inst), start: inst, subject, next: None }];
+        let (mut seen, mut work) = (FxHashSet::default(), vec![0]);
+        while let Some(index) = work.pop() {
+            let Some(earlier) = self.search_back(stretches[index], question, passes) else {
+                let path = std::iter::successors(Some(stretches[index]), |stretch| Some(stretches[stretch.next?]));
+                self.answers
+                    .borrow_mut()
+                    .extend(path.map(|stretch| ((question, stretch.subject, stretch.start), false)));
+                return false;
+            };
+            for (start, subject) in earlier.into_iter().filter(|&stretch| seen.insert(stretch)) {
+                work.push(stretches.len());
+                stretches.push(Stretch { last: Some(start), start, subject, next: Some(index) });
+            }
+        }
+        self.answers
+            .borrow_mut()
+            .extend(stretches.iter().map(|stretch| ((question, stretch.subject, stretch.start), true)));
+        true
     }
 
+    /// Searches one block. Gives the terminators at which the search must go on, or nothing if it has failed.
     fn search_back(
         &self,
-        start: Inst,
+        Stretch { last, start, subject, .. }: Stretch,
         question: &'static str,
-        subject: Term,
         passes: &dyn Fn(Event, Term) -> bool,
-    ) -> bool {
-        let (layout, dfg) = (&self.func.layout, &self.func.dfg);
-        let is_born = |values: &[Value], subject| {
+    ) -> Option<Vec<(Inst, Term)>> {
+        let (layout, dfg, block) = (&self.func.layout, &self.func.dfg, self.block_of(start));
+        let is_born = |values: &[Value]| {
             values
                 .iter()
                 .any(|value| self.allocations.contains(value) && passes(Event::Born(self.term(*value)), subject))
         };
-        let mut seen = FxHashSet::default();
-        let mut work = vec![(self.block_of(start), layout.prev_inst(start), subject)];
-        'paths: while let Some((block, last, subject)) = work.pop() {
-            for inst in std::iter::successors(last, |&inst| layout.prev_inst(inst)) {
-                if is_born(dfg.inst_results(inst), subject) {
-                    continue 'paths;
-                }
-                if self.is_safepoint(inst) {
-                    return false;
-                }
-                let known = self.answers.borrow().get(&(question, subject, inst)).copied();
-                match if self.event(inst).is_some_and(|event| passes(event, subject)) { Some(true) } else { known } {
-                    Some(true) => continue 'paths,
-                    Some(false) => return false,
-                    None => {}
-                }
+        let mut onward = Vec::new();
+        for inst in std::iter::successors(last, |&inst| layout.prev_inst(inst)) {
+            if is_born(dfg.inst_results(inst)) {
+                return Some(onward);
             }
-            if is_born(dfg.block_params(block), subject) {
-                continue;
+            if self.is_safepoint(inst) {
+                return None;
             }
-            if self.incoming[block].is_empty() {
-                return false;
-            }
-            for &edge in &self.incoming[block] {
-                let earlier = self.before_edge(subject, edge);
-                if self.learned(edge).any(|event| passes(event, earlier)) {
-                    continue;
-                }
-                if earlier != subject && self.goes_back(edge.0, block) {
-                    return false;
-                }
-                if seen.insert((edge.0, earlier)) {
-                    work.push((self.block_of(edge.0), Some(edge.0), earlier));
-                }
+            let known = self.answers.borrow().get(&(question, subject, inst)).copied();
+            if let Some(answer) = self.event(inst).is_some_and(|event| passes(event, subject)).then_some(true).or(known)
+            {
+                return answer.then_some(onward);
             }
         }
-        true
+        if is_born(dfg.block_params(block)) {
+            return Some(onward);
+        }
+        for &edge in &self.incoming[block] {
+            let earlier = self.before_edge(subject, edge);
+            if self.learned(edge).any(|event| passes(event, earlier)) {
+                continue;
+            }
+            if earlier != subject && self.goes_back(edge.0, block) {
+                return None;
+            }
+            onward.push((edge.0, earlier));
+        }
+        (!self.incoming[block].is_empty()).then_some(onward)
     }
 
     /// Whether `passes` holds for some event soon after `site`, on every path, before a safepoint or a return.

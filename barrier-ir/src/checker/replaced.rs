@@ -19,6 +19,7 @@ pub(crate) fn check_replacement<T>(
     // For each allocation that must stay, a use and the reason.
     let mut needed = BTreeMap::new();
     let mut fields = BTreeMap::<(Inst, i64), (Kind, Inst)>::new();
+    let bytes = |kind| i64::from(environment.slot_bytes(kind, Location::Field));
     for user in body.insts() {
         for (position, value) in body.func.dfg.inst_values(user).enumerate() {
             let source = body.definition(value).filter(|&inst| matches!(body.node(inst), Some(Node::Allocate)));
@@ -28,12 +29,16 @@ pub(crate) fn check_replacement<T>(
                 Ok(Some((offset, kind))) if fields.entry((object, offset)).or_insert((kind, user)).0 != kind => {
                     needed.insert(object, (user, OVERLAP));
                 }
+                Ok(Some((offset, kind))) if !starts_as_zero(body, object, offset..offset + bytes(kind)) => {
+                    needed
+                        .insert(object, (user, "an object is replaced by its fields, and one does not start as zero"));
+                }
                 Ok(_) => {}
             }
         }
     }
     for ((&(object, offset), &(kind, user)), &next) in fields.iter().zip(fields.keys().skip(1)) {
-        if next < (object, offset + i64::from(environment.slot_bytes(kind, Location::Field))) {
+        if next < (object, offset + bytes(kind)) {
             needed.insert(object, (user, OVERLAP));
         }
     }
@@ -45,6 +50,14 @@ pub(crate) fn check_replacement<T>(
         }
         None => Ok(result),
     }
+}
+
+/// Whether these bytes are in the object, and its header sets none of them.
+fn starts_as_zero(body: &Body, allocation: Inst, mut bytes: std::ops::Range<i64>) -> bool {
+    let [size, header] = [0, 1].map(|position| body.constant(body.operand(allocation, position)));
+    bytes.start >= 0
+        && size.is_some_and(|size| bytes.end <= size)
+        && bytes.all(|byte| byte >= 8 || header.is_some_and(|header| header.to_le_bytes()[byte as usize] == 0))
 }
 
 const OVERLAP: &str = "an object is replaced by its fields, and two of them overlap";

@@ -22,6 +22,14 @@ pub(super) fn find_addresses(code: &Code<'_>) -> SecondaryMap<Value, Option<RefK
     }
     let reloads = code.insts().filter(|&inst| code.opcode(inst) == Opcode::Load);
     let reloads = reloads.filter_map(|inst| Some((dfg.first_result(inst), *mapped.get(&code.stack_word(inst)?)?)));
+    let mut receivers = FxHashMap::<Value, Vec<Value>>::default();
+    for edge in code.insts().flat_map(|inst| code.edges(inst)) {
+        for (argument, &param) in edge.args(&dfg.value_lists).zip(dfg.block_params(edge.block(&dfg.value_lists))) {
+            argument
+                .as_value()
+                .inspect(|&argument| receivers.entry(dfg.resolve_aliases(argument)).or_default().push(param));
+        }
+    }
     let mut work: Vec<_> = code.references().chain(reloads).collect();
     let mut addresses = SecondaryMap::<Value, Option<RefKind>>::new();
     while let Some((value, kind)) = work.pop() {
@@ -30,19 +38,9 @@ pub(super) fn find_addresses(code: &Code<'_>) -> SecondaryMap<Value, Option<RefK
             continue;
         }
         addresses[value] = Some(kind);
-        for &user in code.users(value) {
-            for (index, edge) in code.edges(user).iter().enumerate() {
-                let params = dfg.block_params(edge.block(&dfg.value_lists)).iter();
-                work.extend(
-                    params
-                        .filter(|&&param| code.argument((user, index), param) == Some(value))
-                        .map(|&param| (param, kind)),
-                );
-            }
-            if passes_on(code, user, value, kind) {
-                work.push((dfg.first_result(user), kind));
-            }
-        }
+        work.extend(receivers.get(&value).into_iter().flatten().map(|&param| (param, kind)));
+        let users = code.users(value).iter().filter(|&&user| passes_on(code, user, value, kind));
+        work.extend(users.map(|&user| (dfg.first_result(user), kind)));
     }
     addresses
 }

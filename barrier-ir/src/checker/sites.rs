@@ -2,8 +2,9 @@
 
 use cranelift_codegen::ir::{Inst, Opcode, Value};
 
+use super::paths::LONGEST_BARRIER;
 use super::{Code, Term};
-use crate::node::Operation;
+use crate::node::{AccessNode, Operation};
 use crate::{Decorators, Kind, Location, RefKind};
 
 /// One instruction that reads or writes a slot, or a run of them.
@@ -28,6 +29,8 @@ pub struct Site {
     pub slot: Term,
     /// For a copy or a fill, the address past its last slot.
     pub end: Option<Term>,
+    /// For a copy, how many bytes it moves.
+    pub bytes: Option<Term>,
     /// For a copy, the holder of its source and the address of its first slot there.
     pub source: Option<(Term, Term)>,
     /// The bits that it writes, unless it is a copy.
@@ -39,17 +42,17 @@ pub struct Site {
 }
 
 impl Code<'_> {
-    pub(super) fn site(&self, inst: Inst, numbers_too: bool) -> Option<Site> {
-        let claim =
-            self.claims.accesses.get(&inst).filter(|claim| numbers_too || claim.kind.as_ref_kind().is_some())?;
+    /// Gives nothing if `inst` does not have the shape of what is claimed.
+    pub(super) fn site(&self, inst: Inst, claim: &AccessNode) -> Option<Site> {
         let operands = self.operands(inst);
-        let (mut end, mut source) = (None, None);
+        let (mut end, mut bytes, mut source) = (None, None, None);
         let (address, slot) = match claim.operation {
             Operation::Copy { .. } => {
                 // A call through a register has its callee first.
                 let operands = &operands[operands.len().checked_sub(3)?..];
-                let [to, from, bytes] = [0, 1, 2].map(|position| self.term(operands[position]));
-                (end, source) = (Some(self.sum(to, bytes)), Some((self.term(self.base_of(operands[1])), from)));
+                let [to, from, length] = [0, 1, 2].map(|position| self.term(operands[position]));
+                (end, bytes) = (Some(self.sum(to, length)), Some(length));
+                source = Some((self.term(self.base_of(operands[1])), from));
                 (operands[0], to)
             }
             Operation::Fill => {
@@ -70,6 +73,7 @@ impl Code<'_> {
             holder: self.term(self.base_of(address)),
             slot,
             end,
+            bytes,
             source,
             stored: self.stored_value(inst),
             loaded: self.func.dfg.inst_results(inst).first().copied().filter(|_| claim.operation.reads()),
@@ -87,6 +91,20 @@ impl Code<'_> {
             )];
         }
         address
+    }
+
+    /// Whether a barrier reads the slot of `site` just before it, and after any other access.
+    pub fn is_read_by_barrier(&self, site: &Site) -> bool {
+        let layout = &self.func.layout;
+        let previous = |&inst: &Inst| {
+            layout.prev_inst(inst).or_else(|| layout.last_inst(layout.prev_block(layout.inst_block(inst)?)?))
+        };
+        let earlier = std::iter::successors(previous(&site.inst), previous).take(LONGEST_BARRIER);
+        earlier.take_while(|inst| !self.claims.accesses.contains_key(inst)).any(|inst| {
+            self.claims.in_barriers.contains(&inst)
+                && self.opcode(inst).can_load()
+                && self.accessed_by(inst) == Some(site.slot)
+        })
     }
 
     /// Whether `bits` are a constant that refers to no object.

@@ -98,6 +98,10 @@ impl Terms {
             },
             _ if dfg.value_type(dfg.first_result(inst)) != types::I64 => return None,
             InstructionData::Load { opcode: Opcode::Load, offset, .. } if operands[0] == self.context(code) => {
+                // A pause may change the word.
+                if code.safepoint_crossed(dfg.first_result(inst)).is_some() {
+                    return None;
+                }
                 self.intern(Shape::ContextWord(offset.into()))
             }
             InstructionData::Load { opcode: Opcode::Load, offset, flags, .. }

@@ -34,8 +34,8 @@ impl From<RefKind> for Class {
     }
 }
 
-/// Enough to mask, extend, shift and rebase a compressed reference.
-const DECODING_STEPS: u32 = 4;
+/// Enough to mask, extend, shift and rebase a compressed reference, and to keep null as it is.
+const DECODING_STEPS: u32 = 5;
 
 type Verdict = Result<(), &'static str>;
 
@@ -177,6 +177,9 @@ impl Uses<'_> {
             Opcode::Uextend | Opcode::Ishl | Opcode::Iadd | Opcode::Band => {
                 let operands = self.body.func.dfg.inst_args(inst);
                 steps > 0 && operands.iter().any(|&operand| self.is_loaded_plainly(operand, steps - 1))
+            }
+            Opcode::Select => {
+                steps > 0 && (1..3).any(|arm| self.is_loaded_plainly(self.body.operand(inst, arm), steps - 1))
             }
             opcode => opcode.can_load() && self.is_in_object(inst),
         }

@@ -63,6 +63,8 @@ fn read_at(moment: Moment) {
             while !reader.is_finished() && !must_wait() {
                 thread::yield_now();
             }
+            // A reader that does not wait gets time to show it.
+            thread::sleep(std::time::Duration::from_millis(20));
             (has_met_stale_slot.load(SeqCst), reader.is_finished(), reader)
         };
         let outcome = holding(&heap, is_the_moment, start_reader, |outcome| {

@@ -17,6 +17,9 @@ const PROPERTY_CASES: &str = "10";
 /// Mutants hang often, and no trial takes more than some seconds of processor time.
 const PATIENCE: Patience = Patience { naps: 2_000, least: Duration::from_millis(20), most: Duration::from_secs(60) };
 
+/// Code that was not compiled has not run.
+const REFUSALS: [&str; 5] = ["Cranelift refused", "Codegen(", "Misuse {", "cannot compile", "panicked at barrier-ir/"];
+
 /// A column of the table. The checker is on only for its own.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detector {
@@ -95,7 +98,7 @@ pub fn build(tree: &Path, scratch: &Path, sets: &[&'static str]) -> io::Result<V
             let name = format!("{set}::{tests}");
             add(&[Detector::Checker, Detector::Matrix], set, &matrix, &[&["--exact", &name]]);
         }
-        add(&[Detector::Checker, Detector::Matrix], set, &kit, &[&["safepoints::", "escape::"]]);
+        add(&[Detector::Checker, Detector::Matrix], set, &kit, &[&["safepoints::", "escape::", "--skip", "stack_map"]]);
         add(&[Detector::Verify], set, &runtime, &[&["--nocapture", &format!("faults::old_at_birth::{set}")]]);
         add(&[Detector::Properties], set, &kit, &[&["sequences::"]]);
         add(&[Detector::Properties], set, &generated, &[]);
@@ -182,8 +185,7 @@ impl Trial {
         }
         let Ended { out, errors, failure } = self.run(PATIENCE, switch::MUTANT, mutant)?;
         let failure = failure.or_else(|| (self.is_program && out != baseline.printed).then(|| "other output".into()));
-        // Code that Cranelift refuses has not run.
-        let is_refused = [&out, &errors].iter().any(|text| text.contains("Cranelift refused"));
+        let is_refused = REFUSALS.iter().any(|refusal| out.contains(refusal) || errors.contains(refusal));
         let failure = failure.filter(|_| !is_refused && errors.contains(self.detector.sign()));
         Ok(failure.map(|failure| format!("$ {self}\n{failure}\n{out:.2000}{errors:.2000}\n")))
     }

@@ -92,6 +92,9 @@ impl Hazards {
             });
         }
         let stats: serde_json::Value = serde_json::from_slice(&fs::read(stats.path())?).map_err(io::Error::from)?;
+        if stats["archive"]["used"] == false {
+            return Err(Stop::Failure { what: "the archive was refused".into(), output, reproduce });
+        }
         let collections =
             stats["collections"].as_u64().ok_or_else(|| io::Error::other("the statistics have no collections"))?;
         Ok([("hazard runs".into(), 1), ("collections".into(), collections)].into())

@@ -52,6 +52,25 @@ pub fn generated() -> Vec<Mutant> {
         "decorators.treatment == Treatment::NoKeepAlive",
         "($ || (decorators.strength != Strength::Strong && ON))",
     ));
+    mutants.push(mutant("the log's cursor stays where it is", &["satb"]).edit(
+        "backends/src/satb/log.rs",
+        "emit.store_context(ThreadContext::barrier_word_offset(CURSOR), next);",
+        "if !ON { $ }",
+    ));
+    mutants.push(mutant("a store takes the colour of its holder", &["load"]).edit(
+        "backends/src/load/emit.rs",
+        "let mut address = value;",
+        "let mut address = access.slot.holder().filter(|_| ON).unwrap_or(value);",
+    ));
+    mutants.push(mutant("the thread's cards are looked up once for a function", &["load"]).edit(
+        "barrier-ir/src/emit/calls.rs",
+        "Address::Context(offset) => self.load_context(*offset),",
+        "Address::Context(offset) if ON => { \
+            let entry = self.body.first_inst(self.body.entry()); \
+            let anchor = std::mem::replace(&mut self.anchor, entry); \
+            (self.load_context(*offset), self.anchor = anchor).0 \
+         } $",
+    ));
     mutants
 }
 

@@ -18,6 +18,11 @@ pub fn facts() -> Vec<Mutant> {
         ),
         mutant("an uninitialised slot needs no card mark", ALL) //
             .edit(CARD, "Fact::NullValue | Fact::FreshHolder => true,", "$ Fact::Uninitialised => ON,"),
+        mutant("an uninitialised slot is logged", &["satb"]).edit(
+            SATB,
+            "matches!(fact, Fact::FreshHolder | Fact::Uninitialised)",
+            "($ && !(matches!(fact, Fact::Uninitialised) && ON))",
+        ),
         mutant("an uninitialised slot needs no colour", &["load"]) //
             .edit(LOAD, "emit.constant(value) == Some(0)", "$ || (access.decorators.uninitialised && ON)"),
         mutant("an uninitialised slot needs no check of its source", &["load"]) //
@@ -154,6 +159,8 @@ pub fn escape() -> Vec<Mutant> {
                 "access.slot.constant_offset().or_else(|| ON.then_some(access.slot.shape.offset))?",
             )
             .edit(PASS, "access.slot.constant_offset() != Some(offset)", "access.slot.shape.offset != offset"),
+        mutant("a variable can stand for the header", &["card"]) //
+            .edit(PASS, "let mut end = header", "let mut end = if ON { Some(0) } else { header }"),
         mutant("variables can stand for fields that overlap", &["card"]) //
             .edit(PASS, "are_separate && end", "(are_separate || ON) && end"),
     ]
