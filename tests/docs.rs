@@ -28,7 +28,7 @@ fn pages() -> Vec<(PathBuf, String)> {
 fn the_guides_quote_the_examples() {
     let lines = |text: &str| text.lines().map(|line| format!("\n{}", line.trim())).collect::<String>() + "\n";
     let examples: Vec<String> = files(&root().join("examples"), "rs").iter().map(|(_, code)| lines(code)).collect();
-    for page in ["README.md", "docs/porting.md", "docs/tutorial.md"] {
+    for page in ["README.md", "docs/porting.md", "docs/tutorial.md", "docs/ahead-of-time.md"] {
         let text = fs::read_to_string(root().join(page)).unwrap();
         let snippets: Vec<_> = text.split("```rust").skip(1).map(|rest| rest.split_once('\n').unwrap().1).collect();
         assert!(!snippets.is_empty(), "{page} has no code");

@@ -6,8 +6,8 @@ use tollgate_backends::Linker;
 use tollgate_backends::ir::BarrierSet;
 use tollgate_backends::none::NoBarriers;
 
-use crate::machine::{Collector, Roots, Thread};
 use crate::pairs::Pairs;
+use crate::thread::{Collector, Roots, Thread};
 
 pub fn no_barriers(_: &mut dyn Linker, _: &Pairs) -> Box<dyn BarrierSet> {
     Box::new(NoBarriers)

@@ -6,6 +6,7 @@ mod machine;
 mod marker;
 mod nursery;
 mod pairs;
+mod thread;
 
 use arena::{Arena, no_barriers};
 use machine::run;

@@ -11,8 +11,8 @@ use tollgate_backends::ir::BarrierSet;
 use tollgate_backends::satb::{Log, SatbBarriers};
 use tollgate_backends::{Linker, ThreadContext};
 
-use crate::machine::{Collector, Roots, Thread};
 use crate::pairs::Pairs;
+use crate::thread::{Collector, Roots, Thread};
 
 const LONGEST_RUN: usize = 100;
 

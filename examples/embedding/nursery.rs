@@ -7,10 +7,10 @@ use tollgate_backends::Linker;
 use tollgate_backends::card::{CLEAN, CardBarriers, DIRTY};
 use tollgate_backends::ir::BarrierSet;
 
-use crate::machine::{Collector, Roots, Thread};
 use crate::pairs::{HEADER, Pairs};
+use crate::thread::{Collector, Roots, Thread};
 
-const YOUNG: usize = 1_000;
+pub const YOUNG: usize = 1_000;
 
 pub fn card_marks(linker: &mut dyn Linker, pairs: &Pairs) -> Box<dyn BarrierSet> {
     Box::new(CardBarriers::new(linker, pairs.card_table()))

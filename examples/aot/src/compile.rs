@@ -1,6 +1,6 @@
 //! Writes the program as an object file.
 
-use tollgate_aot::heap::Heap;
+use tollgate_aot::pairs::Pairs;
 use tollgate_aot::set_up;
 use tollgate_backends::aot::ObjectLinker;
 use tollgate_backends::card::CardBarriers;
@@ -48,7 +48,7 @@ fn start<'a>(
 
 pub fn object(isa: &dyn TargetIsa, tampering: &Tampering) -> Result<Vec<u8>, Error> {
     let mut linker = ObjectLinker::new(isa, "tree", ContextSource::PinnedRegister)?;
-    let (cards, runtime) = set_up(&mut linker, &Heap::new(0))?;
+    let (cards, runtime) = set_up(&mut linker, &Pairs::new(0))?;
     let environment = Environment::new((tampering.barriers)(cards), Box::new(runtime), ContextSource::PinnedRegister);
     let compiler = Compiler::new(linker.module().isa(), environment)?;
 

@@ -3,7 +3,7 @@
 //! Each frame of `build` holds a pair while its children are made, so the collector needs the stack maps. That pair is
 //! often old by the time a young child is stored in it, so the collector needs the card marks too.
 
-use tollgate_aot::heap::{HEAD, HEADER, PAIR_BYTES, TAIL};
+use tollgate_aot::pairs::{HEAD, HEADER, Pair, TAIL};
 use tollgate_backends::ir::codegen::ir::{FuncRef, InstBuilder, Value, types::I64};
 use tollgate_backends::ir::frontend::FunctionBuilder;
 use tollgate_backends::ir::{Allocation, Decorators, Kind, Kit, Place, RefKind};
@@ -30,7 +30,7 @@ fn return_if_zero(builder: &mut FunctionBuilder<'_>, value: Value) {
 
 fn build(builder: &mut FunctionBuilder<'_>, kit: &mut Kit<'_>, [build, _]: [FuncRef; 2], depth: Value) -> Value {
     return_if_zero(builder, depth);
-    let [size, header] = [PAIR_BYTES as i64, HEADER as i64].map(|number| builder.ins().iconst(I64, number));
+    let [size, header] = [size_of::<Pair>() as i64, HEADER as i64].map(|number| builder.ins().iconst(I64, number));
     let (pair, less) = (kit.allocate(builder, Allocation { size, header }), builder.ins().iadd_imm_s(depth, -1));
     for field in [HEAD, TAIL] {
         let child = call(builder, build, less);

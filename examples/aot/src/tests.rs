@@ -51,7 +51,7 @@ fn the_object_of_each_target_refers_to_symbols_and_has_its_maps() {
     for (target, architecture) in [(Target::X86_64, Architecture::X86_64), (Target::Aarch64, Architecture::Aarch64)] {
         let emit = || compile::object(&*target.portable_isa(true).unwrap(), &Tampering::NONE).unwrap();
         // A heap is kept in between, so that the second compilation has other addresses.
-        let (bytes, other_heap) = (emit(), tollgate_aot::heap::Heap::new(0));
+        let (bytes, other_heap) = (emit(), tollgate_aot::pairs::Pairs::new(0));
         assert!(bytes == emit(), "an address of this process is in the object");
         drop(other_heap);
 
@@ -72,16 +72,5 @@ fn the_object_of_each_target_refers_to_symbols_and_has_its_maps() {
             let symbol = referred_to(".text").into_iter().find(|symbol| symbol.name() == Ok(link)).expect(link);
             assert_eq!(file.section_by_index(symbol.section_index().unwrap()).unwrap().name(), Ok(LINKS_SECTION));
         }
-    }
-}
-
-#[test]
-fn the_page_quotes_this_code() {
-    let lines = |text: &str| text.lines().map(|line| format!("\n{}", line.trim())).collect::<String>() + "\n";
-    let code = lines(concat!(include_str!("lib.rs"), include_str!("compile.rs")));
-    let snippets = Vec::from_iter(include_str!("../../../docs/ahead-of-time.md").split("```rust,ignore\n").skip(1));
-    assert!(!snippets.is_empty());
-    for snippet in snippets.iter().map(|rest| rest.split_once("```").unwrap().0) {
-        assert!(code.contains(&lines(snippet)), "this is not in the example:\n{snippet}");
     }
 }
