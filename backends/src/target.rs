@@ -33,7 +33,12 @@ impl Target {
     /// An optimising compiler for this very processor. `verify` turns on Cranelift's IR verifier, which nearly
     /// doubles compile time.
     pub fn native_isa(verify: bool) -> Result<OwnedTargetIsa, Error> {
-        finish(cranelift_native::builder().map_err(|why| Error::Machine(why.into()))?, verify)
+        let mut builder = cranelift_native::builder().map_err(|why| Error::Machine(why.into()))?;
+        if Self::HOST == Self::Aarch64 {
+            // macOS asks for it, and a signed address would find no stack map.
+            builder.set("sign_return_address", "false").map_err(machine)?;
+        }
+        finish(builder, verify)
     }
 
     /// An optimising compiler for Linux on a common processor of this target, the same on every host: x86-64-v3,

@@ -36,6 +36,12 @@ impl Compiler {
         if environment.context == ContextSource::PinnedRegister && !isa.flags().enable_pinned_reg() {
             return Err(Error::Target("a context in the pinned register needs `enable_pinned_reg`".into()));
         }
+        let is_signed = |flag: &settings::Value| flag.name == "sign_return_address" && flag.as_bool() == Some(true);
+        if environment.stack_maps && isa.isa_flags().iter().any(is_signed) {
+            return Err(Error::Target(
+                "stack maps are found by return address, so `sign_return_address` must be off".into(),
+            ));
+        }
         if matches!(environment.context, ContextSource::Fixed(Address::Context(_))) {
             return Err(Error::Target("the address of the context cannot be in the context".into()));
         }

@@ -14,15 +14,22 @@ use marker::{Marker, snapshot_barriers};
 use nursery::{Nursery, card_marks};
 
 const N: u64 = 10_000;
+const SUM: u64 = N * (N + 1) / 2;
 /// The program allocates 60,002 pairs, and keeps 10,002.
 const ALL: usize = 60_002;
 const SOME: usize = 20_000;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    println!("no collector: {}", run(N, ALL, Arena::default(), no_barriers)?);
-    println!("moving:       {}", run(N, SOME, Nursery::default(), no_barriers)?);
-    println!("generational: {}", run(N, SOME, Nursery { trusts_cards: true, moved: 0 }, card_marks)?);
-    println!("concurrent:   {}", run(N, SOME, Marker::new(false), snapshot_barriers)?);
+    let sums = [
+        ("no collector", run(N, ALL, Arena::default(), no_barriers)?),
+        ("moving", run(N, SOME, Nursery::default(), no_barriers)?),
+        ("generational", run(N, SOME, Nursery { trusts_cards: true, moved: 0 }, card_marks)?),
+        ("concurrent", run(N, SOME, Marker::new(false), snapshot_barriers)?),
+    ];
+    for (collector, sum) in sums {
+        println!("{collector}: {sum}");
+        assert_eq!(sum, SUM);
+    }
     Ok(())
 }
 
@@ -30,12 +37,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 mod tests {
     use super::*;
 
-    const SUM: u64 = N * (N + 1) / 2;
-
     #[test]
-    fn the_list_survives_where_no_barrier_is_needed() {
-        assert_eq!(run(N, ALL, Arena::default(), no_barriers).unwrap(), SUM);
-        assert_eq!(run(N, SOME, Nursery::default(), no_barriers).unwrap(), SUM);
+    fn the_list_survives_each_collector() {
+        main().unwrap();
     }
 
     #[test]

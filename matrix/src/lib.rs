@@ -12,7 +12,8 @@
 //!
 //! struct Mine;
 //!
-//! impl Subject for Mine {
+//! // SAFETY: the set touches only the mock heap.
+//! unsafe impl Subject for Mine {
 //!     type Phase = ();
 //!     const PHASES: &'static [()] = &[()];
 //!
@@ -60,6 +61,7 @@ pub use subject::{Effects, History, Subject, Width};
 /// Makes a module of tests for a [`Subject`]: [`every_case`] at four widths, [`every_pair`] and [`check_fences`].
 ///
 /// A set that supports other widths names their tests, as in `matrix!(mine: Mine, wide: Wide, narrow: Narrow)`.
+/// The last two need 32-bit references: a set without them calls [`every_case`] itself.
 #[macro_export]
 macro_rules! matrix {
     ($name:ident: $subject:ty) => {

@@ -99,7 +99,11 @@ impl Effects {
 }
 
 /// A barrier set under test. Its expectations are written from the set's description, and call none of its code.
-pub trait Subject {
+///
+/// # Safety
+/// The set's code and its twin are run, so they touch only the mock heap and what the subject owns.
+/// [`reference_to`](Self::reference_to) gives the object or such memory.
+pub unsafe trait Subject {
     /// A state of the collector in which the barriers act differently.
     type Phase: Copy + Debug + 'static;
     /// Each of them. Every case runs in all, and a safepoint leads from one to the next.

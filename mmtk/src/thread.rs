@@ -5,7 +5,6 @@
 //! comes to the slow path, and the fast path needs no test for it.
 
 use std::marker::PhantomData;
-use std::sync::atomic::Ordering::Relaxed;
 
 use mmtk::util::alloc::{AllocatorInfo, AllocatorSelector, BumpPointer};
 use mmtk::util::{Address, ObjectReference, VMMutatorThread};
@@ -15,16 +14,18 @@ use tollgate_backends::host::ObjectRef;
 
 use crate::Binding;
 
-/// The barrier word with the address of the mutator.
-const MUTATOR: usize = 0;
-/// That with the address of its bump pointer, or zero if every allocation must go through MMTk.
-const BUMP_POINTER: usize = 1;
-/// That with the size of the largest object that stays out of the large-object space.
-const LARGEST_SMALL: usize = 2;
-
 /// A [`ThreadContext`] with an MMTk mutator behind it. Dropping it destroys the mutator.
-#[repr(transparent)]
-pub struct Thread<VM: Binding>(ThreadContext, PhantomData<fn() -> VM>);
+#[repr(C)]
+pub struct Thread<VM: Binding> {
+    context: ThreadContext,
+    /// The address of the mutator.
+    mutator: usize,
+    /// That of its bump pointer, or zero if every allocation must go through MMTk.
+    bump_pointer: usize,
+    /// The size of the largest object that stays out of the large-object space.
+    largest_small: usize,
+    binding: PhantomData<fn() -> VM>,
+}
 
 /// Where a mutator has its bump pointer, if bumping it is all that an allocation takes.
 fn bump_pointer_offset<VM: Binding>(mmtk: &MMTK<VM>) -> Option<usize> {
@@ -40,14 +41,14 @@ fn bump_pointer_offset<VM: Binding>(mmtk: &MMTK<VM>) -> Option<usize> {
 
 impl<VM: Binding> Thread<VM> {
     pub(crate) fn bind(mmtk: &'static MMTK<VM>, tls: VMMutatorThread) -> Self {
-        let context = ThreadContext::default();
         let mutator = Box::into_raw(memory_manager::bind_mutator(mmtk, tls)).expose_provenance();
-        context.barrier_word(MUTATOR).store(mutator, Relaxed);
-        context.barrier_word(BUMP_POINTER).store(bump_pointer_offset(mmtk).map_or(0, |at| mutator + at), Relaxed);
-        context
-            .barrier_word(LARGEST_SMALL)
-            .store(mmtk.get_plan().constraints().max_non_los_default_alloc_bytes, Relaxed);
-        Self(context, PhantomData)
+        Self {
+            context: ThreadContext::default(),
+            mutator,
+            bump_pointer: bump_pointer_offset(mmtk).map_or(0, |at| mutator + at),
+            largest_small: mmtk.get_plan().constraints().max_non_los_default_alloc_bytes,
+            binding: PhantomData,
+        }
     }
 
     /// The thread that a helper was called on.
@@ -55,23 +56,25 @@ impl<VM: Binding> Thread<VM> {
     /// # Safety
     /// `context` came from [`context`](Self::context).
     pub unsafe fn of(context: &ThreadContext) -> &Self {
-        // SAFETY: a thread is nothing but its context.
-        unsafe { &*std::ptr::from_ref(context).cast() }
+        // SAFETY: it is the first field of a thread, whose address was exposed when the context was given out.
+        unsafe { &*std::ptr::with_exposed_provenance(std::ptr::from_ref(context).addr()) }
     }
 
-    /// What generated code and the host barriers know this thread by. Its barrier words are in use.
+    /// What generated code and the host barriers know this thread by.
     pub fn context(&self) -> &ThreadContext {
-        &self.0
+        std::ptr::from_ref(self).expose_provenance();
+        &self.context
     }
 
     /// The mutator, for the binding to give to MMTk. It stays where it is for as long as the thread lives.
     pub fn mutator(&self) -> *mut Mutator<VM> {
-        std::ptr::with_exposed_provenance_mut(self.word(MUTATOR))
+        std::ptr::with_exposed_provenance_mut(self.mutator)
     }
 
     /// Allocates `bytes` zeroed bytes whose first eight are `header`, or gives nothing if the heap is full and the
     /// binding's `out_of_memory` has returned. This is the twin of inline allocation, and its slow path too: call it
-    /// from the helper that [`BumpRuntime::new`](tollgate_backends::BumpRuntime::new) takes.
+    /// from the helper that [`BumpRuntime::new`](tollgate_backends::BumpRuntime::new) takes. A loop that
+    /// allocates has no other poll, so that helper must first stop the thread if it is interrupted.
     ///
     /// # Safety
     /// This is the caller's own thread, and it is ready for a collection. `bytes` is a multiple of the binding's
@@ -80,7 +83,7 @@ impl<VM: Binding> Thread<VM> {
     pub unsafe fn allocate(&self, bytes: usize, header: u64) -> Option<ObjectRef> {
         // SAFETY: the caller's promise, and the object is new.
         unsafe {
-            let Some(object) = self.0.bump(bytes) else { return self.allocate_in_mmtk(bytes, header) };
+            let Some(object) = self.context.bump(bytes) else { return self.allocate_in_mmtk(bytes, header) };
             object.pointer::<u64>(0).write(header);
             Some(object)
         }
@@ -92,8 +95,8 @@ impl<VM: Binding> Thread<VM> {
     /// # Safety
     /// This is the caller's own thread, or it is stopped.
     pub unsafe fn return_buffer(&self) {
-        let rest = self.0.buffer();
-        self.0.set_buffer(0..0);
+        let rest = self.context.buffer();
+        self.context.set_buffer(0..0);
         // SAFETY: nobody else is using the mutator.
         let bump = unsafe { self.bump_pointer().as_mut() };
         if let Some(bump) = bump.filter(|bump| bump.cursor.as_usize() == rest.end) {
@@ -103,7 +106,7 @@ impl<VM: Binding> Thread<VM> {
 
     #[cold]
     unsafe fn allocate_in_mmtk(&self, bytes: usize, header: u64) -> Option<ObjectRef> {
-        let is_large = bytes > self.word(LARGEST_SMALL);
+        let is_large = bytes > self.largest_small;
         let semantics = if is_large { AllocationSemantics::Los } else { AllocationSemantics::Default };
         // SAFETY: the contract of `allocate`. What MMTk gives is new and zeroed.
         unsafe {
@@ -115,19 +118,15 @@ impl<VM: Binding> Thread<VM> {
             if let Some(bump) = self.bump_pointer().as_mut() {
                 // Under MMTk's stress option the limit is below the cursor, to send every allocation here.
                 let start = bump.cursor.as_usize();
-                bump.cursor += bump.limit.as_usize().saturating_sub(start).min(self.word(LARGEST_SMALL));
-                self.0.set_buffer(start..bump.cursor.as_usize());
+                bump.cursor += bump.limit.as_usize().saturating_sub(start).min(self.largest_small);
+                self.context.set_buffer(start..bump.cursor.as_usize());
             }
             ObjectRef::from_address(address.as_usize())
         }
     }
 
     fn bump_pointer(&self) -> *mut BumpPointer {
-        std::ptr::with_exposed_provenance_mut(self.word(BUMP_POINTER))
-    }
-
-    fn word(&self, index: usize) -> usize {
-        self.0.barrier_word(index).load(Relaxed)
+        std::ptr::with_exposed_provenance_mut(self.bump_pointer)
     }
 }
 

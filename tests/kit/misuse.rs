@@ -3,6 +3,8 @@
 use tollgate_backends::Target;
 use tollgate_backends::ir::codegen::ir::condcodes::IntCC;
 use tollgate_backends::ir::codegen::ir::{InstBuilder, MemFlagsData, SourceLoc, Value, types};
+use tollgate_backends::ir::codegen::isa;
+use tollgate_backends::ir::codegen::settings::Configurable;
 use tollgate_backends::ir::{AliasClass, Compiler, Decorators, Error, Kind, Place, RefKind, isa_with};
 
 use crate::front_end::{FrontEnd, NEXT, PLAIN, WORD, cards, compile, compiler, environment};
@@ -119,4 +121,13 @@ fn a_pinned_context_needs_the_pinned_register() {
     let isa = isa_with(&*Target::HOST.portable_isa(false).unwrap(), &[("enable_pinned_reg", "false")]).unwrap();
     let error = Compiler::new(&*isa, environment(cards())).err().unwrap();
     assert!(error.to_string().contains("enable_pinned_reg"));
+}
+
+#[test]
+fn return_addresses_must_not_be_signed() {
+    let plain = Target::Aarch64.portable_isa(false).unwrap();
+    let mut builder = isa::Builder::from_target_isa(&*plain);
+    builder.enable("sign_return_address").unwrap();
+    let error = Compiler::new(&*builder.finish(plain.flags().clone()).unwrap(), environment(cards())).err().unwrap();
+    assert!(error.to_string().contains("sign_return_address"));
 }

@@ -46,7 +46,8 @@ enum Phase {
 
 struct Forwarded;
 
-impl Subject for Forwarded {
+// SAFETY: the set touches only the mock heap and what this file owns.
+unsafe impl Subject for Forwarded {
     type Phase = Phase;
     const PHASES: &'static [Phase] = &[Phase::NotCopied, Phase::Copied, Phase::Updated];
 

@@ -24,7 +24,8 @@ pub fn dirty_cards(case: &Case, trace: &Trace) -> BTreeSet<usize> {
     addresses.map(|address| address / 512).collect()
 }
 
-impl<const CONDITIONAL: bool> Subject for Card<CONDITIONAL> {
+// SAFETY: the set touches only the mock heap and what this file owns.
+unsafe impl<const CONDITIONAL: bool> Subject for Card<CONDITIONAL> {
     type Phase = ();
     const PHASES: &'static [()] = &[()];
 

@@ -92,7 +92,8 @@ fn twin<R>(width: Width, action: impl FnOnce(&HostLoadBarriers) -> R) -> R {
     TWINS.with(|twins| action(&twins[width as usize].get_or_init(make).0))
 }
 
-impl Subject for Load {
+// SAFETY: the set touches only the mock heap and what this file owns.
+unsafe impl Subject for Load {
     type Phase = Phase;
     const PHASES: &'static [Phase] = &[Phase::Resting, Phase::YoungCycle, Phase::WholeCycle, Phase::Clearing];
 

@@ -8,7 +8,8 @@ use tollgate_matrix::{Case, Effects, Heap, Subject, Trace};
 
 pub struct NoSet;
 
-impl Subject for NoSet {
+// SAFETY: the set touches only the mock heap and what this file owns.
+unsafe impl Subject for NoSet {
     type Phase = ();
     const PHASES: &'static [()] = &[()];
 

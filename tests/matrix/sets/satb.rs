@@ -30,7 +30,8 @@ pub fn snapshot_log(case: &Case, trace: &Trace) -> Vec<u64> {
     given.chain(lost).filter_map(address).filter(|&address| address != 0).collect()
 }
 
-impl Subject for Satb {
+// SAFETY: the set touches only the mock heap and what this file owns.
+unsafe impl Subject for Satb {
     type Phase = Phase;
     const PHASES: &'static [Phase] = &[Phase::Idle, Phase::Marking, Phase::MarkingWithFullLog];
 
