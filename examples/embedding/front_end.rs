@@ -28,9 +28,9 @@ impl FrontEnd<'_, '_> {
         self.builder.ins().sshr_imm_u(word, 1)
     }
 
-    fn set_tail(&mut self, pair: Value, tail: Value) {
-        let word = self.kit.box_ref(&mut self.builder, tail, 0);
-        self.kit.store_at(&mut self.builder, Place::field(pair, TAIL), Kind::MaybeRef, word, Decorators::PLAIN);
+    fn link(&mut self, pair: Value, field: i32, target: Value) {
+        let word = self.kit.box_ref(&mut self.builder, target, 0);
+        self.kit.store_at(&mut self.builder, Place::field(pair, field), Kind::MaybeRef, word, Decorators::PLAIN);
     }
 
     /// The pair after this one, or this one if it is the last.
@@ -65,21 +65,21 @@ impl FrontEnd<'_, '_> {
     /// Appends 1 to `n` to a list, reverses it five times while making garbage, and returns its sum.
     pub fn program(&mut self, n: Value) {
         let [zero, five] = [0, 5].map(|number| self.builder.ins().iconst(I64, number));
-        let (anchor, bin) = (self.new_pair(zero), self.new_pair(zero));
+        let anchor = self.new_pair(zero);
         self.repeat(n, [anchor, zero], |f, i, [last, _]| {
             let pair = f.new_pair(i);
-            f.set_tail(last, pair);
+            f.link(last, TAIL, pair);
             [pair, zero]
         });
         self.repeat(five, [zero, zero], |f, _, _| {
             let first = f.next(anchor);
             let [_, reversed] = f.repeat(n, [first, zero], |f, i, [pair, reversed]| {
                 let (rest, garbage) = (f.next(pair), f.new_pair(i));
-                f.set_tail(bin, garbage);
-                f.set_tail(pair, reversed);
+                f.link(anchor, HEAD, garbage);
+                f.link(pair, TAIL, reversed);
                 [rest, pair]
             });
-            f.set_tail(anchor, reversed);
+            f.link(anchor, TAIL, reversed);
             [zero, zero]
         });
         let [_, sum] = self.repeat(n, [anchor, zero], |f, _, [previous, sum]| {

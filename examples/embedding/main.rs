@@ -15,9 +15,9 @@ use nursery::{Nursery, card_marks};
 
 const N: u64 = 10_000;
 const SUM: u64 = N * (N + 1) / 2;
-/// The program allocates 60,002 pairs, and keeps 10,002.
-const ALL: usize = 60_002;
-const SOME: usize = 20_000;
+/// The program allocates 60,001 pairs, and keeps 10,002.
+const ALL: usize = 60_001;
+const SOME: usize = 25_000;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let sums = [

@@ -75,7 +75,7 @@ impl Marker {
     }
 
     fn finish(&mut self, thread: &Thread) {
-        let marks = self.marking.take().map_or(vec![false; thread.pairs.all.len()], |wait| wait());
+        let marks = self.marking.take().expect("marking starts before the room runs out")();
         // SAFETY: this is the running thread.
         unsafe { flush_log(&thread.context) };
         Log::of(&thread.context).close();
@@ -93,11 +93,14 @@ impl Marker {
 
 impl Collector for Marker {
     fn find_room(&mut self, thread: &Thread, roots: Roots<'_>) -> Range<usize> {
-        if self.free.is_empty() {
-            self.finish(thread);
-        }
-        if self.marking.is_none() && self.free.len() <= self.reserve.max(1) {
-            self.start(thread, roots);
+        // What one cycle counts as marked, only the next can free.
+        for _ in 0..2 {
+            if self.marking.is_none() && self.free.len() <= self.reserve {
+                self.start(thread, roots);
+            }
+            if self.free.is_empty() {
+                self.finish(thread);
+            }
         }
         self.free.pop().unwrap_or_default()
     }
