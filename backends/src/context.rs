@@ -17,7 +17,7 @@ pub const BARRIER_WORDS: usize = 8;
 pub type Helper = unsafe extern "C" fn(&ThreadContext);
 
 /// What generated code knows of its thread. Put it first in your own `#[repr(C)]` thread structure, and a
-/// [`Helper`] can find the rest.
+/// [`Helper`] can find the rest with [`owner`](Self::owner).
 ///
 /// Only [`interrupt`](Self::interrupt) is meant for other threads while this one runs.
 #[derive(Debug, Default)]
@@ -53,6 +53,27 @@ impl ThreadContext {
     pub const fn stub_word_offset(index: usize) -> i32 {
         assert!(index < STUB_WORDS);
         (offset_of!(Self, stub_words) + index * size_of::<usize>()) as i32
+    }
+
+    /// Lets [`owner`](Self::owner) find the structure that this context begins. Call it again if that moves.
+    ///
+    /// # Panics
+    /// If this context is not at the start of `owner`.
+    #[inline]
+    pub fn expose_owner<T>(&self, owner: &T) {
+        let is_first = std::ptr::addr_eq(self, owner) && size_of::<T>() >= size_of::<Self>();
+        assert!(is_first, "a thread context must be the first field of its owner, which needs `#[repr(C)]`");
+        std::ptr::from_ref(owner).expose_provenance();
+    }
+
+    /// The structure that this context begins.
+    ///
+    /// # Safety
+    /// That is a `T`, which was given to [`expose_owner`](Self::expose_owner), and which this thread may share.
+    #[inline]
+    pub unsafe fn owner<T>(&self) -> &T {
+        // SAFETY: the caller's promise.
+        unsafe { &*std::ptr::with_exposed_provenance(std::ptr::from_ref(self).addr()) }
     }
 
     /// A word of the barrier set's own state. Each starts at zero.
@@ -134,5 +155,20 @@ impl ThreadContext {
         if self.poll_limit.load(SeqCst) == usize::MAX {
             self.buffer_limit.store(0, SeqCst);
         }
+    }
+}
+
+#[cfg(all(test, not(feature = "model-check")))]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[should_panic = "must be the first field"]
+    fn an_owner_that_does_not_begin_with_its_context_is_refused() {
+        #[derive(Default)]
+        #[repr(C)]
+        struct Thread(u64, ThreadContext);
+        let thread = Thread::default();
+        thread.1.expose_owner(&thread);
     }
 }

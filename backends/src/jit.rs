@@ -5,7 +5,7 @@ use cranelift_module::{FuncId, Module, ModuleReloc, default_libcall_names};
 use tollgate_barrier_ir::codegen::Context;
 use tollgate_barrier_ir::codegen::isa::OwnedTargetIsa;
 
-use crate::{Error, Target};
+use crate::{Entry, Error, Target};
 
 /// A JIT module whose functions are all within reach of a direct call, as stubs must be.
 pub fn jit_module(isa: OwnedTargetIsa) -> Result<JITModule, Error> {
@@ -15,6 +15,15 @@ pub fn jit_module(isa: OwnedTargetIsa) -> Result<JITModule, Error> {
     let mut builder = JITBuilder::with_isa(isa, default_libcall_names());
     builder.memory_provider(Box::new(arena));
     Ok(JITModule::new(builder))
+}
+
+/// The trampoline that [`ModuleLinker::entry`](crate::ModuleLinker::entry) defined as `id`.
+///
+/// # Panics
+/// If the module has not been finalised since.
+pub fn jit_entry(module: &JITModule, id: FuncId) -> Entry {
+    // SAFETY: the address is not null, and whoever calls an `Entry` promises that it is one.
+    unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(id)) }
 }
 
 /// The code of one function, apart from the `Context` that it was compiled in.

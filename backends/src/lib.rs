@@ -33,7 +33,7 @@ pub use cranelift_module;
 pub use cranelift_object;
 pub use error::Error;
 pub use frames::{Entry, Frame, Frames};
-pub use jit::{MachineCode, jit_module};
+pub use jit::{MachineCode, jit_entry, jit_module};
 pub use linker::{Linker, ModuleLinker};
 pub use runtime::BumpRuntime;
 pub use stack_maps::{CodeMap, StackRoot};

@@ -47,7 +47,7 @@ impl<'a, M: Module> ModuleLinker<'a, M> {
     }
 
     /// Defines an [`crate::Entry`] for functions with `signature`. If the context is a parameter, the trampoline
-    /// passes it, and it takes up no word.
+    /// passes it, and it takes up no word. In a JIT, [`crate::jit_entry`] gives the finished trampoline.
     pub fn entry(&mut self, signature: &Signature) -> Result<FuncId, Error> {
         trampolines::entry(self.module, &self.context, signature)
     }

@@ -7,7 +7,7 @@ use tollgate_backends::ir::codegen::ir::{AbiParam, Signature, types::I64};
 use tollgate_backends::ir::codegen::isa::CallConv;
 use tollgate_backends::ir::frontend::{FunctionBuilder, FunctionBuilderContext};
 use tollgate_backends::ir::{BarrierSet, Compiler, ContextSource, Environment};
-use tollgate_backends::{BumpRuntime, Entry, Linker, MachineCode, ModuleLinker, Target, jit_module};
+use tollgate_backends::{BumpRuntime, Linker, MachineCode, ModuleLinker, Target, jit_entry, jit_module};
 
 use crate::front_end::FrontEnd;
 use crate::pairs::{Pairs, TAGGING};
@@ -56,10 +56,9 @@ pub fn run(
     let code = module.get_finalized_function(id);
     thread.code.insert(code.addr(), compiled.stack_maps);
 
-    let mut words = [n];
+    let (entry, mut words) = (jit_entry(&module, entry), [n]);
     // SAFETY: `entry` is a trampoline for this function, which takes and gives one integer. Nothing runs afterwards.
     unsafe {
-        let entry = std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(entry));
         thread.context.enter(entry, code, &mut words);
         module.free_memory();
     }

@@ -24,7 +24,7 @@ pub fn snapshot_barriers(linker: &mut dyn Linker, pairs: &Pairs) -> Box<dyn Barr
 unsafe extern "C" fn flush_log(context: &ThreadContext) {
     // SAFETY: the context is the running thread's own, and nothing here runs a barrier.
     unsafe {
-        let logged = &mut Thread::of(context).logged.borrow_mut();
+        let logged = &mut context.owner::<Thread>().logged.borrow_mut();
         Log::of(context).drain(|entries| logged.extend(entries.iter().map(|entry| entry.address() as u64)));
     }
 }

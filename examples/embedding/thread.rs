@@ -34,15 +34,8 @@ impl Thread {
         let (context, logged, code) = Default::default();
         let (pairs, collector) = (Arc::new(Pairs::new(pairs)), RefCell::new(Box::new(collector) as _));
         let thread = Box::new(Self { context, pairs, logged, code, collector });
-        std::ptr::from_ref(&*thread).expose_provenance();
+        thread.context.expose_owner(&*thread);
         thread
-    }
-
-    /// # Safety
-    /// `context` is a thread's.
-    pub unsafe fn of(context: &ThreadContext) -> &Self {
-        // SAFETY: it is the first field of a thread, whose address was exposed.
-        unsafe { &*std::ptr::with_exposed_provenance(std::ptr::from_ref(context).addr()) }
     }
 }
 
@@ -50,7 +43,7 @@ impl Thread {
 /// A stub calls it with the context of a thread.
 pub unsafe extern "C" fn allocate(context: &ThreadContext) {
     // SAFETY: the caller's promise.
-    let thread = unsafe { Thread::of(context) };
+    let thread = unsafe { context.owner::<Thread>() };
     // SAFETY: generated code is waiting in its stub. With our tagging, a plain reference is a tagged one too.
     let roots: Roots<'_> =
         &|visit| unsafe { thread.code.visit_roots(context, |root| root.word.0 = visit(root.word.0)) };

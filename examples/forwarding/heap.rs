@@ -108,16 +108,9 @@ pub struct Thread<'a> {
 impl<'a> Thread<'a> {
     pub fn new(heap: &'a Heap) -> Box<Self> {
         let thread = Box::new(Self { context: ThreadContext::default(), heap });
-        std::ptr::from_ref(&*thread).expose_provenance();
+        thread.context.expose_owner(&*thread);
         thread.learn_from_space();
         thread
-    }
-
-    /// # Safety
-    /// `context` is that of a `Thread`.
-    unsafe fn of(context: &'a ThreadContext) -> &'a Self {
-        // SAFETY: it is the first field, and the thread's address was exposed.
-        unsafe { &*std::ptr::with_exposed_provenance(std::ptr::from_ref(context).addr()) }
     }
 
     fn learn_from_space(&self) {
@@ -147,7 +140,7 @@ impl<'a> Thread<'a> {
 /// `context` is that of a [`Thread`].
 pub unsafe fn evacuate(context: &ThreadContext, object: ObjectRef) -> ObjectRef {
     // SAFETY: the caller's promise.
-    let heap = unsafe { Thread::of(context) }.heap;
+    let heap = unsafe { context.owner::<Thread<'_>>() }.heap;
     Word(heap.evacuate(object.address() as u64)).object().expect("a copy is not null")
 }
 
@@ -157,7 +150,7 @@ pub unsafe fn evacuate(context: &ThreadContext, object: ObjectRef) -> ObjectRef 
 /// A stub calls it with the context of a [`Thread`].
 pub unsafe extern "C" fn evacuate_argument(context: &ThreadContext) {
     // SAFETY: the caller's promise.
-    let heap = unsafe { Thread::of(context) }.heap;
+    let heap = unsafe { context.owner::<Thread<'_>>() }.heap;
     context.set_stub_result(heap.evacuate(context.stub_argument(0) as u64) as usize);
 }
 
@@ -167,7 +160,7 @@ pub unsafe extern "C" fn evacuate_argument(context: &ThreadContext) {
 /// A stub calls it with the context of a heap's only [`Thread`].
 pub unsafe extern "C" fn step(context: &ThreadContext) {
     // SAFETY: the caller's promise.
-    let thread = unsafe { Thread::of(context) };
+    let thread = unsafe { context.owner::<Thread<'_>>() };
     let step = thread.heap.steps.fetch_add(1, Relaxed) + 1;
     if step % (2 * thread.heap.length) == 0 {
         // SAFETY: the caller's promise.

@@ -5,7 +5,7 @@ use tollgate_backends::ir::codegen::ir::{AbiParam, InstBuilder, Value, types::I6
 use tollgate_backends::ir::frontend::{FunctionBuilder, FunctionBuilderContext};
 use tollgate_backends::ir::{BarrierSet, Compiler, ContextSource, Environment, Kind, Kit, Tagging};
 use tollgate_backends::{
-    BumpRuntime, Entry, Error, Linker, MachineCode, ModuleLinker, Target, ThreadContext, jit_module,
+    BumpRuntime, Entry, Error, Linker, MachineCode, ModuleLinker, Target, ThreadContext, jit_entry, jit_module,
 };
 
 use crate::barriers::Forwarding;
@@ -66,8 +66,7 @@ impl Function {
 
         let code = module.get_finalized_function(id).expose_provenance();
         heap.code.insert(code, compiled.stack_maps);
-        // SAFETY: it is an entry trampoline.
-        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(entry)) };
+        let entry = jit_entry(&module, entry);
         std::mem::forget(module);
         Ok(Self { entry, code })
     }

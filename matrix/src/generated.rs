@@ -9,7 +9,9 @@ use tollgate_backends::ir::codegen::ir::{InstBuilder, MemFlagsData, Value, types
 use tollgate_backends::ir::{
     Allocation, Compiled, Compiler, Contents, ContextSource, Environment, Error, Field, Kind, Location, Place,
 };
-use tollgate_backends::{BumpRuntime, Entry, Linker, MachineCode, ModuleLinker, Target, ThreadContext, jit_module};
+use tollgate_backends::{
+    BumpRuntime, Entry, Linker, MachineCode, ModuleLinker, Target, ThreadContext, jit_entry, jit_module,
+};
 
 use crate::case::{Case, Operation};
 use crate::front_end::{FrontEnd, NAN_BOXING};
@@ -93,7 +95,7 @@ pub fn build(f: &mut FrontEnd<'_, '_>, width: Width, case: &Case, parameters: [V
 /// Functions of one signature, compiled for one set and one heap.
 pub struct Program<T> {
     module: JITModule,
-    entry: FuncId,
+    entry: Entry,
     pub functions: Vec<(T, FuncId)>,
 }
 
@@ -116,15 +118,12 @@ impl<T: Debug> Program<T> {
         let signature = module.declarations().get_function_decl(functions[0].1).signature.clone();
         let entry = ModuleLinker::new(&mut module, ContextSource::PinnedRegister).entry(&signature).unwrap();
         module.finalize_definitions().unwrap();
-        Self { module, entry, functions }
+        Self { entry: jit_entry(&module, entry), module, functions }
     }
 
     pub fn run<const N: usize>(&self, heap: &Heap, function: FuncId, mut words: [u64; N]) -> u64 {
         // SAFETY: the entry trampoline was made for the signature that all have, and the slots are in the heap.
-        unsafe {
-            let entry = std::mem::transmute::<*const u8, Entry>(self.module.get_finalized_function(self.entry));
-            heap.context.enter(entry, self.module.get_finalized_function(function), &mut words);
-        }
+        unsafe { heap.context.enter(self.entry, self.module.get_finalized_function(function), &mut words) };
         words[0]
     }
 }

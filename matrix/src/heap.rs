@@ -73,7 +73,7 @@ impl Heap {
             log_entries: Cell::default(),
             logged: RefCell::default(),
         });
-        std::ptr::from_ref(&*heap).expose_provenance();
+        heap.context.expose_owner(&*heap);
         heap
     }
 
@@ -83,7 +83,7 @@ impl Heap {
     /// `context` is that of a heap, as it is in every stub and twin that the matrix runs.
     pub unsafe fn of(context: &ThreadContext) -> &Self {
         // SAFETY: the context is the first field of a heap, whose address was exposed.
-        unsafe { &*std::ptr::with_exposed_provenance(std::ptr::from_ref(context).addr()) }
+        unsafe { context.owner() }
     }
 
     fn start(&self) -> usize {

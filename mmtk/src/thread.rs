@@ -57,12 +57,12 @@ impl<VM: Binding> Thread<VM> {
     /// `context` came from [`context`](Self::context).
     pub unsafe fn of(context: &ThreadContext) -> &Self {
         // SAFETY: it is the first field of a thread, whose address was exposed when the context was given out.
-        unsafe { &*std::ptr::with_exposed_provenance(std::ptr::from_ref(context).addr()) }
+        unsafe { context.owner() }
     }
 
     /// What generated code and the host barriers know this thread by.
     pub fn context(&self) -> &ThreadContext {
-        std::ptr::from_ref(self).expose_provenance();
+        self.context.expose_owner(self);
         &self.context
     }
 

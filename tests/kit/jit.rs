@@ -6,7 +6,9 @@ use tollgate_backends::cranelift_jit::JITModule;
 use tollgate_backends::cranelift_module::Module;
 use tollgate_backends::ir::codegen::ir::{Function, UserExternalName, Value};
 use tollgate_backends::ir::{BarrierRecord, Compiler, ContextSource, Environment, Kind, isa_with};
-use tollgate_backends::{CodeMap, Entry, Linker, MachineCode, ModuleLinker, Target, ThreadContext, jit_module};
+use tollgate_backends::{
+    CodeMap, Entry, Linker, MachineCode, ModuleLinker, Target, ThreadContext, jit_entry, jit_module,
+};
 
 use crate::front_end::{FrontEnd, compile, signature};
 
@@ -66,8 +68,7 @@ impl Jit {
         self.module.finalize_definitions().unwrap();
         let code = self.module.get_finalized_function(id);
         maps.insert(code.addr(), compiled.stack_maps);
-        // SAFETY: this is an entry trampoline.
-        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(self.module.get_finalized_function(entry)) };
+        let entry = jit_entry(&self.module, entry);
         (Callable { entry, code }, compiled.barriers)
     }
 }

@@ -33,7 +33,7 @@ fn address(object: &Object) -> u64 {
 impl Heap {
     pub fn of(context: &ThreadContext) -> &Self {
         // SAFETY: every context in these tests is the first field of a heap, whose address was exposed.
-        unsafe { &*std::ptr::with_exposed_provenance(std::ptr::from_ref(context).addr()) }
+        unsafe { context.owner() }
     }
 
     pub fn live_objects(&self) -> usize {
@@ -104,7 +104,7 @@ impl Machine {
 
     pub fn new(opt_level: &str, barriers: impl BarrierSet + 'static) -> Self {
         let heap = Box::<Heap>::default();
-        std::ptr::from_ref(&*heap).expose_provenance();
+        heap.context.expose_owner(&*heap);
         // It is never cleared, so every poll takes its slow path.
         heap.context.interrupt();
         let jit = Jit::new(opt_level, |linker| {

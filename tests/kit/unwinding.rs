@@ -13,7 +13,7 @@ use tollgate_backends::ir::{Compiler, ContextSource, Environment, Kind, Place, R
 use tollgate_backends::none::NoBarriers;
 use tollgate_backends::{
     BumpRuntime, CodeMap, Entry, Error, HandlerMap, Linker, MachineCode, ModuleLinker, Target, ThreadContext,
-    cranelift_jit::JITModule, jit_module,
+    cranelift_jit::JITModule, jit_entry, jit_module,
 };
 
 use crate::front_end::{FrontEnd, ID, PLAIN, never_called, signature};
@@ -33,7 +33,7 @@ struct Thread {
 
 fn thread(context: &ThreadContext) -> &Thread {
     // SAFETY: each context here is the first field of a thread, whose address was exposed.
-    unsafe { &*std::ptr::with_exposed_provenance(std::ptr::from_ref(context).addr()) }
+    unsafe { context.owner() }
 }
 
 /// Moves every object, and then throws `tag` with 20 and 300.
@@ -68,7 +68,7 @@ struct Program {
 impl Program {
     fn new(opt_level: &str, convention: CallConv) -> Self {
         let thread = Box::<Thread>::default();
-        std::ptr::from_ref(&*thread).expose_provenance();
+        thread.context.expose_owner(&*thread);
         let isa = isa_with(&*Target::native_isa(true).unwrap(), &[("opt_level", opt_level)]).unwrap();
         let mut module = jit_module(isa).unwrap();
         let linker = &mut ModuleLinker::new(&mut module, ContextSource::PinnedRegister);
@@ -114,8 +114,7 @@ impl Program {
         let entry = ModuleLinker::new(&mut self.module, ContextSource::PinnedRegister).entry(&self.signature).unwrap();
         self.module.finalize_definitions().unwrap();
         let id = tollgate_backends::cranelift_module::FuncId::from_u32(function.index);
-        // SAFETY: this is an entry trampoline.
-        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(self.module.get_finalized_function(entry)) };
+        let entry = jit_entry(&self.module, entry);
         (entry, self.module.get_finalized_function(id))
     }
 

@@ -23,7 +23,7 @@ use tollgate_backends::ir::{
     BarrierSet, Compiled, Compiler, ContextSource, Decorators, Emitter, Environment, Kind, Place, Poll, RefFormat,
     RefKind, Runtime, Tagging,
 };
-use tollgate_backends::{Entry, Error, Linker, MachineCode, ModuleLinker, Target, jit_module};
+use tollgate_backends::{Entry, Error, Linker, MachineCode, ModuleLinker, Target, jit_entry, jit_module};
 
 use super::table::View;
 use crate::Heap;
@@ -172,8 +172,7 @@ impl Stubs {
             ids.push(id);
         }
         module.finalize_definitions()?;
-        // SAFETY: the linker made that function an entry trampoline.
-        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(entry)) };
+        let entry = jit_entry(&module, entry);
         let code = ids.into_iter().map(|id| module.get_finalized_function(id).expose_provenance()).collect();
         Ok(Self { module: Mutex::new(Some(module)), entry, code })
     }

@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use tollgate_backends::cranelift_jit::JITModule;
 use tollgate_backends::cranelift_module::{Linkage, Module};
 use tollgate_backends::ir::{ContextSource, isa_with};
-use tollgate_backends::{Entry, Error, ModuleLinker, Target, jit_module};
+use tollgate_backends::{Entry, Error, ModuleLinker, Target, jit_entry, jit_module};
 use tollgate_runtime::{Mutator, Word};
 
 use self::symbols::{Naming, symbols};
@@ -99,16 +99,8 @@ impl Jit {
         }
 
         let address = |id| module.get_finalized_function(id).expose_provenance();
-        let entries = starts.into_iter().map(|(function, trampoline, id)| {
-            // SAFETY: the linker made this function as an `Entry`.
-            (
-                function,
-                (
-                    unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(trampoline)) },
-                    address(id),
-                ),
-            )
-        });
+        let entries =
+            starts.into_iter().map(|(function, entry, id)| (function, (jit_entry(module, entry), address(id))));
         let entries = entries.collect();
         let frame_bytes =
             outputs.iter().map(|output| output.compiled.frame_bytes as usize).max().unwrap_or(0) + FRAME_RECORD_BYTES;

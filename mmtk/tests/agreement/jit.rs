@@ -7,7 +7,7 @@ use tollgate_mmtk::backends::ir::codegen::ir::{AbiParam, InstBuilder, Value, typ
 use tollgate_mmtk::backends::ir::frontend::{FunctionBuilder, FunctionBuilderContext};
 use tollgate_mmtk::backends::ir::{BarrierSet, Compiler, ContextSource, Environment, Kit, RefKind};
 use tollgate_mmtk::backends::{
-    BumpRuntime, Entry, Linker, MachineCode, ModuleLinker, Target, ThreadContext, jit_module,
+    BumpRuntime, Entry, Linker, MachineCode, ModuleLinker, Target, ThreadContext, jit_entry, jit_module,
 };
 
 use crate::binding::Vm;
@@ -54,8 +54,7 @@ impl Function {
         compiler.compile(&mut context, kit).unwrap();
         MachineCode::new(&context, id).define(&mut module).unwrap();
         module.finalize_definitions().unwrap();
-        // SAFETY: this is an entry trampoline, and the module's memory is never freed.
-        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(entry)) };
+        let entry = jit_entry(&module, entry);
         Self(entry, module.get_finalized_function(id))
     }
 

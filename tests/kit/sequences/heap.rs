@@ -102,7 +102,7 @@ impl Heap {
             demands: RefCell::default(),
             faults: RefCell::default(),
         });
-        std::ptr::from_ref(&*heap).expose_provenance();
+        heap.context.expose_owner(&*heap);
         // It is never cleared, so every poll and every allocation takes its slow path.
         heap.context.interrupt();
         heap
@@ -110,7 +110,7 @@ impl Heap {
 
     pub fn of(context: &ThreadContext) -> &Self {
         // SAFETY: the context of every sequence is the first field of a heap, whose address was exposed.
-        unsafe { &*std::ptr::with_exposed_provenance(std::ptr::from_ref(context).addr()) }
+        unsafe { context.owner() }
     }
 
     /// Empties the heap for a run.

@@ -21,7 +21,7 @@ use tollgate_backends::ir::codegen::ir::{AbiParam, Signature, UserExternalName, 
 use tollgate_backends::ir::codegen::isa::CallConv;
 use tollgate_backends::ir::frontend::{FunctionBuilder, FunctionBuilderContext};
 use tollgate_backends::ir::{Compiler, ContextSource, Environment};
-use tollgate_backends::{BumpRuntime, Entry, Linker, MachineCode, ModuleLinker, Target, jit_module};
+use tollgate_backends::{BumpRuntime, Entry, Linker, MachineCode, ModuleLinker, Target, jit_entry, jit_module};
 
 use crate::heap::heap;
 use crate::heap::value::{TAGGING, Value};
@@ -60,8 +60,7 @@ impl Jit {
         let exits = host::functions().into_iter().map(exit).collect::<Result<_, _>>()?;
         let entry = linker.entry(&signature(1))?;
         module.finalize_definitions()?;
-        // SAFETY: the linker made this function an entry trampoline.
-        let entry = unsafe { std::mem::transmute::<*const u8, Entry>(module.get_finalized_function(entry)) };
+        let entry = jit_entry(&module, entry);
 
         heap().thread.context().set_stack_limit((&raw const entry).addr() - stack_bytes);
         host::prepare().map_err(String::from)?;
