@@ -5,7 +5,7 @@ use tollgate_backends::ir::{Decorators, Kind, Location};
 use tollgate_backends::listing::ListingLinker;
 
 use crate::case::{Case, Operation};
-use crate::front_end::{PLAIN, show_with};
+use crate::front_end::{PLAIN, compile, compiler, instructions};
 use crate::generated::{build, environment, parameters};
 use crate::heap::Heap;
 use crate::subject::{Subject, Width};
@@ -34,20 +34,25 @@ const TABLE: &[(Operation, Decorators, &[&str], &[&str])] = &[
     (Operation::Clone, PLAIN, &[], &["dmb"]),
 ];
 
-/// Checks that the fast paths of `S` have just the ordering instructions that each access asks for, on both targets.
-pub fn check_fences<S: Subject>() {
-    for heap in [Width::Wide, Width::BasedUnshifted].map(Heap::new) {
+/// Checks that the fast paths of `S` have just the [ordering instructions](Subject::ordering) that each access asks
+/// for, on both targets.
+///
+/// # Panics
+/// At the first that has others.
+pub fn check_fences<S: Subject>(width: Width) {
+    let heap = Heap::new(width);
+    for target in Target::ALL {
+        let compiler = compiler(target, environment::<S>(&heap, &mut ListingLinker::default()));
         for &(operation, how, on_x86, on_arm) in TABLE {
             let case = Case { operation, kind: Kind::Ref, location: Location::Element, how };
-            for (target, right) in [(Target::X86_64, on_x86), (Target::Aarch64, on_arm)] {
-                let environment = environment::<S>(&heap, &mut ListingLinker::default());
-                let shown =
-                    show_with(target, environment, parameters(&case), |f, values| build(f, heap.width, &case, values));
-                let fast_path = shown.code.iter().take_while(|line| !line.starts_with("ret"));
-                let found: Vec<&str> =
-                    fast_path.filter_map(|line| ORDERING.into_iter().find(|name| line.starts_with(name))).collect();
-                assert_eq!(found, right, "{target}, {case:?}\n{:#?}", shown.code);
-            }
+            let (context, compiled) =
+                compile(&compiler, parameters(&case), |f, values| build(f, width, &case, values)).unwrap();
+            let code = instructions(target, &context, &compiled);
+            let fast_path = code.iter().take_while(|line| !line.starts_with("ret"));
+            let found: Vec<&str> =
+                fast_path.filter_map(|line| ORDERING.into_iter().find(|name| line.starts_with(name))).collect();
+            let right = S::ordering(target, &case, if target == Target::X86_64 { on_x86 } else { on_arm });
+            assert_eq!(found, right, "{target}, {width:?}, {case:?}\n{code:#?}");
         }
     }
 }

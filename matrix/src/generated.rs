@@ -9,25 +9,17 @@ use tollgate_backends::ir::codegen::ir::{InstBuilder, MemFlagsData, Value, types
 use tollgate_backends::ir::{
     Allocation, Compiled, Compiler, Contents, ContextSource, Environment, Error, Field, Kind, Location, Place,
 };
-use tollgate_backends::{
-    BumpRuntime, Entry, Linker, MachineCode, ModuleLinker, Target, ThreadContext, jit_entry, jit_module,
-};
+use tollgate_backends::{Entry, Linker, MachineCode, ModuleLinker, Target, jit_entry, jit_module};
 
 use crate::case::{Case, Operation};
-use crate::front_end::{FrontEnd, NAN_BOXING};
+use crate::front_end::{FrontEnd, fast_environment};
 use crate::heap::{CLONE_BYTES, Heap, first_slot};
 use crate::subject::{Subject, Width};
 
 /// The environment that the cases are compiled for. Its allocations and polls must stay on their fast paths.
 pub fn environment<S: Subject>(heap: &Heap, linker: &mut dyn Linker) -> Environment {
-    extern "C" fn never_called(_: &ThreadContext) {
-        unreachable!("the buffer is long enough, and nothing interrupts the thread");
-    }
-    let runtime = BumpRuntime::new(linker, never_called).and_then(|runtime| runtime.with_polls(linker, never_called));
-    let barriers = Box::new(S::barriers(heap, linker));
-    let mut environment = Environment::new(barriers, Box::new(runtime.unwrap()), ContextSource::PinnedRegister);
+    let mut environment = fast_environment(S::barriers(heap, linker), linker);
     environment.refs = heap.width.encoding().format(linker);
-    environment.tagging = Some(NAN_BOXING);
     environment
 }
 

@@ -36,9 +36,7 @@
 
 mod case;
 mod fences;
-/// Shared with Tollgate's own tests, and no part of the interface.
-#[doc(hidden)]
-pub mod front_end;
+mod front_end;
 mod generated;
 mod heap;
 mod model;
@@ -49,7 +47,6 @@ mod twin;
 
 pub use case::{Case, Operation};
 pub use fences::check_fences;
-#[doc(inline)]
 pub use front_end::NAN_BOXING;
 pub use generated::environment;
 pub use heap::{Heap, LOG_ENTRIES, flush_log};
@@ -61,32 +58,35 @@ pub use subject::{Effects, History, Subject, Width};
 /// Makes a module of tests for a [`Subject`]: [`every_case`] at four widths, [`every_pair`] and [`check_fences`].
 ///
 /// A set that supports other widths names their tests, as in `matrix!(mine: Mine, wide: Wide, narrow: Narrow)`.
-/// The last two need 32-bit references: a set without them calls [`every_case`] itself.
+/// Fences are checked at each. Pairs run at [`Width::Narrow`] if that is named, and otherwise at the first.
 #[macro_export]
 macro_rules! matrix {
     ($name:ident: $subject:ty) => {
         $crate::matrix!($name: $subject, wide: Wide, narrow: Narrow, shifted: Shifted, based: Based);
     };
-    ($name:ident: $subject:ty, $($test:ident: $width:ident),*) => {
+    ($name:ident: $subject:ty, $($test:ident: $width:ident),+) => {
         #[cfg(test)]
         mod $name {
             use super::*;
+
+            const WIDTHS: &[$crate::Width] = &[$($crate::Width::$width),+];
 
             $(
                 #[test]
                 fn $test() {
                     $crate::every_case::<$subject>($crate::Width::$width);
                 }
-            )*
+            )+
 
             #[test]
             fn pairs() {
-                $crate::every_pair::<$subject>();
+                let narrow = WIDTHS.iter().find(|&&width| width == $crate::Width::Narrow);
+                $crate::every_pair::<$subject>(*narrow.unwrap_or(&WIDTHS[0]));
             }
 
             #[test]
             fn fences() {
-                $crate::check_fences::<$subject>();
+                WIDTHS.iter().copied().for_each($crate::check_fences::<$subject>);
             }
         }
     };

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt::Debug;
 use std::ops::Range;
 
-use tollgate_backends::Linker;
 use tollgate_backends::host::{Encoding, HostBarrierSet};
 use tollgate_backends::ir::{BarrierSet, Kind, Location};
+use tollgate_backends::{Linker, Target};
 
 use crate::case::Case;
 use crate::heap::Heap;
@@ -133,6 +133,12 @@ pub unsafe trait Subject {
     /// Whether a compiled compare-exchange fails on a slot that holds `value`, even if that is expected.
     fn fails_spuriously(_phase: Self::Phase, _case: &Case, _value: u64) -> bool {
         false
+    }
+
+    /// The mnemonics that order memory on the fast path of `case`, in order. `usual` are those of the access itself, to
+    /// which a barrier with a fence adds `mfence` or `dmb`.
+    fn ordering(_target: Target, _case: &Case, usual: &[&'static str]) -> Vec<&'static str> {
+        usual.to_vec()
     }
 
     /// What the barriers of an access to references, which is not raw, must do.

@@ -5,6 +5,7 @@ mod counting;
 mod decorators;
 mod elision;
 mod escape;
+mod front_end;
 mod hierarchy;
 mod jit;
 mod load_checks;
@@ -18,5 +19,3 @@ mod sequences;
 mod tail_calls;
 mod unwinding;
 mod whole_holder;
-
-use tollgate_matrix::front_end;

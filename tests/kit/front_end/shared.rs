@@ -1,0 +1,1 @@
+../../../matrix/src/front_end.rs
