@@ -63,6 +63,12 @@ pub unsafe trait Heap: Send + Sync + 'static {
     /// The barriers for generated code, which does the careful copy. It has the thread context in the pinned register.
     fn barrier_set(&self, linker: &mut dyn Linker) -> Result<Box<dyn BarrierSet>, tollgate_backends::Error>;
 
+    /// Whether Cranelift's verifier and the [checker](tollgate_backends::ir::checker) read the careful copy's code, which
+    /// delays the first careful object. Say yes where you check your own code.
+    fn checks_code(&self) -> bool {
+        false
+    }
+
     /// Attaches the calling thread, which the loader has started, until the result is dropped.
     fn attach(&self) -> Self::Thread;
 

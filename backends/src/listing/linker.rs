@@ -1,8 +1,9 @@
 //! A linker for code that is only shown.
 
-use tollgate_barrier_ir::codegen::ir::{Signature, UserExternalName};
+use tollgate_barrier_ir::codegen::ir::{Signature, SourceLoc, TrapCode, UserExternalName};
 use tollgate_barrier_ir::{Address, Stub};
 
+use super::Legend;
 use crate::{Error, Helper, Linker};
 
 /// Defines nothing, so it serves any target. Addresses are replaced by round ones that give the same instructions,
@@ -21,7 +22,7 @@ impl ListingLinker {
         self.names.get(symbol.index as usize).copied().filter(|_| symbol.namespace == NAMESPACE)
     }
 
-    fn symbol(&mut self, name: &'static str) -> UserExternalName {
+    fn new_symbol(&mut self, name: &'static str) -> UserExternalName {
         self.names.push(name);
         UserExternalName::new(NAMESPACE, self.names.len() as u32 - 1)
     }
@@ -29,7 +30,7 @@ impl ListingLinker {
 
 impl Linker for ListingLinker {
     fn stub(&mut self, name: &'static str, _helper: Helper) -> Result<Stub, Error> {
-        Ok(Stub(Address::Symbol(self.symbol(name))))
+        Ok(Stub(Address::Symbol(self.new_symbol(name))))
     }
 
     fn exit(
@@ -38,11 +39,26 @@ impl Linker for ListingLinker {
         _signature: &Signature,
         _host: *const u8,
     ) -> Result<UserExternalName, Error> {
-        Ok(self.symbol(name))
+        Ok(self.new_symbol(name))
     }
 
     fn address(&mut self, name: &'static str, address: usize) -> Address {
-        let serial = u64::from(self.symbol(name).index) + 1;
+        let serial = u64::from(self.new_symbol(name).index) + 1;
         Address::Constant(if i32::try_from(address).is_ok() { serial << 24 } else { 0x7000_0000_0000 + (serial << 24) })
+    }
+}
+
+/// For code that has no source. It names the linker's own stubs.
+impl Legend for ListingLinker {
+    fn line(&self, _position: SourceLoc) -> Option<(u32, String)> {
+        None
+    }
+
+    fn symbol(&self, name: &UserExternalName) -> String {
+        self.name(name).map_or_else(|| name.to_string(), str::to_owned)
+    }
+
+    fn trap(&self, code: TrapCode) -> String {
+        code.to_string()
     }
 }

@@ -16,7 +16,6 @@ use tollgate_barrier_ir::codegen::ir::{SourceLoc, TrapCode, UserExternalName};
 use tollgate_barrier_ir::{BlockText, Compiled, Role, Stage};
 
 use self::builder::Builder;
-use crate::{Error, MachineCode, Target};
 
 /// What only the front end knows.
 pub trait Legend {
@@ -26,17 +25,6 @@ pub trait Legend {
     fn symbol(&self, name: &UserExternalName) -> String;
     /// What a trap code means.
     fn trap(&self, code: TrapCode) -> String;
-}
-
-/// The text of [`Listing::of_machine_code`].
-pub fn list(
-    target: Target,
-    name: &str,
-    code: &MachineCode,
-    compiled: &Compiled,
-    legend: &dyn Legend,
-) -> Result<String, Error> {
-    Ok(Listing::of_machine_code(target, name, code, compiled, legend)?.to_string())
 }
 
 /// One function at one stage.

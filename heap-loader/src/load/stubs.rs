@@ -20,8 +20,8 @@ use tollgate_backends::ir::codegen::ir::{AbiParam, InstBuilder, MemFlagsData, Si
 use tollgate_backends::ir::codegen::isa::TargetIsa;
 use tollgate_backends::ir::frontend::{FunctionBuilder, FunctionBuilderContext};
 use tollgate_backends::ir::{
-    BarrierSet, Compiled, Compiler, ContextSource, Decorators, Emitter, Environment, Kind, Place, Poll, RefFormat,
-    RefKind, Runtime, Tagging,
+    BarrierSet, Compiled, Compiler, ContextSource, Decorators, Emitter, Environment, Kind, Place, Poll, RefKind,
+    Runtime, Tagging,
 };
 use tollgate_backends::{Entry, Error, Linker, MachineCode, ModuleLinker, Target, jit_entry, jit_module};
 
@@ -61,26 +61,18 @@ pub struct StubFunction {
     pub compiled: Compiled,
 }
 
-/// Compiles the careful copy's stubs as a loader does, for a heap whose arrays of references have their elements from
-/// `elements_offset` on. With a linker for listings, this shows them for any target.
+/// Compiles the careful copy's stubs as a loader does, for a heap with this [tagging](Heap::tagging), whose arrays of
+/// references have their elements from `elements_offset` on. With a linker for listings, this shows them for any target.
 pub fn stub_functions(
     isa: &dyn TargetIsa,
     barriers: Box<dyn BarrierSet>,
     encoding: Encoding,
+    tagging: Option<Tagging>,
     elements_offset: usize,
     linker: &mut dyn Linker,
 ) -> Result<Vec<StubFunction>, Error> {
-    compile_all(isa, barriers, (encoding.format(linker), None), elements_offset)
-}
-
-fn compile_all(
-    isa: &dyn TargetIsa,
-    barriers: Box<dyn BarrierSet>,
-    references: (RefFormat, Option<Tagging>),
-    elements_offset: usize,
-) -> Result<Vec<StubFunction>, Error> {
     let mut environment = Environment::new(barriers, Box::new(NoSafepoints), ContextSource::PinnedRegister);
-    (environment.refs, environment.tagging) = references;
+    (environment.refs, environment.tagging) = (encoding.format(linker), tagging);
     let compiler = Compiler::new(isa, environment)?;
     SlotKind::ALL.into_iter().map(|kind| compile(&compiler, kind, elements_offset as i32)).collect()
 }
@@ -160,13 +152,13 @@ pub(super) struct Stubs {
 
 impl Stubs {
     pub fn new(heap: &impl Heap) -> Result<Self, Error> {
-        let isa = Target::native_isa(true)?;
+        let isa = Target::native_isa(heap.checks_code())?;
         let (mut module, signature) = (jit_module(isa.clone())?, signature(&*isa));
         let mut linker = ModuleLinker::new(&mut module, ContextSource::PinnedRegister);
         let (entry, barriers) = (linker.entry(&signature)?, heap.barrier_set(&mut linker)?);
         let (encoding, elements_offset) = (heap.host_barriers().encoding(), heap.model().elements_offset);
         let mut ids = Vec::new();
-        for function in compile_all(&*isa, barriers, (encoding.format(&mut linker), heap.tagging()), elements_offset)? {
+        for function in stub_functions(&*isa, barriers, encoding, heap.tagging(), elements_offset, &mut linker)? {
             let id = module.declare_anonymous_function(&signature)?;
             MachineCode::new(&function.context, id).define(&mut module)?;
             ids.push(id);

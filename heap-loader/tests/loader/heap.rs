@@ -234,6 +234,10 @@ unsafe impl Heap for TestHeap {
         Ok(Box::new(Counting(self.stores.each_ref().map(|counter| counter.as_ptr().expose_provenance()))))
     }
 
+    fn checks_code(&self) -> bool {
+        true
+    }
+
     fn attach(&self) -> Thread {
         self.world.lock_shared();
         Thread(ThreadContext::default(), Arc::clone(&self.world))

@@ -78,6 +78,10 @@ unsafe impl Heap for Arena {
         Ok(Box::new(NoBarriers))
     }
 
+    fn checks_code(&self) -> bool {
+        true
+    }
+
     fn attach(&self) -> ThreadContext {
         ThreadContext::default()
     }

@@ -100,31 +100,15 @@ pub fn list_loader_stubs(machine: &Machine, target: Target) -> Result<Vec<Listed
     let work = || -> Result<Vec<Listed>, Error> {
         let (heap, mut linker) = (machine.heap(), ListingLinker::default());
         let (isa, barriers) = (target.portable_isa(heap.config().verify)?, heap.barrier_set(&mut linker)?);
-        let stubs = stub_functions(&*isa, barriers, heap.encoding(), ArrayType::ELEMENTS_OFFSET, &mut linker)?;
+        let stubs = stub_functions(&*isa, barriers, heap.encoding(), None, ArrayType::ELEMENTS_OFFSET, &mut linker)?;
         let list_one = |stub: StubFunction| {
             let code = MachineCode::new(&stub.context, FuncId::from_u32(0));
-            let listing = Listing::of_machine_code(target, stub.name, &code, &stub.compiled, &NoSource(&linker))?;
+            let listing = Listing::of_machine_code(target, stub.name, &code, &stub.compiled, &linker)?;
             Ok(Listed::new(listing, stub.compiled.barriers))
         };
         stubs.into_iter().map(list_one).collect()
     };
     work().map_err(|error| RunError::Compile(error.into()))
-}
-
-struct NoSource<'a>(&'a ListingLinker);
-
-impl Legend for NoSource<'_> {
-    fn line(&self, _position: SourceLoc) -> Option<(u32, String)> {
-        None
-    }
-
-    fn symbol(&self, name: &UserExternalName) -> String {
-        self.0.name(name).map_or_else(|| name.to_string(), str::to_owned)
-    }
-
-    fn trap(&self, code: TrapCode) -> String {
-        code.to_string()
-    }
 }
 
 struct Names<'a> {

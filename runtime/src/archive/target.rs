@@ -60,6 +60,10 @@ unsafe impl tollgate_heap_loader::Heap for Target {
         self.heap.barrier_set(linker)
     }
 
+    fn checks_code(&self) -> bool {
+        self.heap.config().verify
+    }
+
     fn attach(&self) -> Mutator {
         self.heap.attach()
     }

@@ -141,6 +141,10 @@ unsafe impl loader::Heap for Load {
         heap().barrier_set(linker)
     }
 
+    fn checks_code(&self) -> bool {
+        true
+    }
+
     fn attach(&self) {}
 
     fn context<'t>(&self, (): &'t ()) -> &'t ThreadContext {
