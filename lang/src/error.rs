@@ -11,6 +11,8 @@ use crate::source::{Pos, Source, abridged, harmless};
 const CONTEXT_CHARS: usize = 60;
 /// Messages quote names and types, which may be of any length.
 const MESSAGE_BYTES: usize = 300;
+const LONE_CR: &str = "this file has a CR with no LF after it, which ends neither a line nor a comment: \
+                       save it with LF or CR LF line ends";
 
 /// Why a source was refused. It displays as a whole report, of bounded size.
 #[derive(Debug, thiserror::Error)]
@@ -64,7 +66,8 @@ impl Fault {
         let mark = AnnotationKind::Primary.span(mark..mark);
         let group = Level::ERROR
             .primary_title(&message)
-            .element(Snippet::source(&excerpt).path(at.file).line_start(line).annotation(mark));
+            .element(Snippet::source(&excerpt).path(at.file).line_start(line).annotation(mark))
+            .elements(source.has_lone_cr().then(|| Level::NOTE.message(LONE_CR)));
         let report = Renderer::plain().render(&[group]);
         CompileError::Invalid { line: at.line, message, report }
     }

@@ -93,6 +93,11 @@ impl Source {
         Location { file: &self.name, line, column: before.chars().count() as u32 + 1 }
     }
 
+    /// Whether some CR has no LF after it. That is white space, although an editor may show it as the end of a line.
+    pub(crate) fn has_lone_cr(&self) -> bool {
+        self.text.split('\r').skip(1).any(|rest| !rest.starts_with('\n'))
+    }
+
     /// The text of line `number` (from 1), without its line end; empty if there is no such line.
     pub fn line(&self, number: u32) -> &str {
         let start = self.line_starts.get((number as usize).wrapping_sub(1));

@@ -204,6 +204,15 @@ error: `+` does not apply to i64 and bool
 }
 
 #[test]
+fn a_lone_cr_is_white_space_and_a_report_says_so() {
+    compile("fn main() {\r    print(1);\r}\r").unwrap();
+    for text in ["// Greets.\rfn main() {}\r", "fn main() {\r    // Nothing.\r}", "fn main() {\r    x;\r}\r\n"] {
+        let report = compile(text).unwrap_err().to_string();
+        assert!(report.contains("note: this file has a CR with no LF after it") && !report.contains('\r'), "{report}");
+    }
+}
+
+#[test]
 fn source_is_limited_utf8() {
     assert!(Source::new("", vec![b' '; MAX_SOURCE_BYTES]).is_ok());
     assert!(matches!(Source::new("", vec![b' '; MAX_SOURCE_BYTES + 1]), Err(CompileError::TooLarge { .. })));
