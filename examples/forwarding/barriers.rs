@@ -13,7 +13,7 @@ use tollgate_backends::ir::checker::BarrierRules;
 use tollgate_backends::ir::codegen::ir::condcodes::IntCC;
 use tollgate_backends::ir::codegen::ir::{InstBuilder, MemFlagsData, Value, types::I64};
 use tollgate_backends::ir::{Access, Barrier, BarrierKind, BarrierSet, Emitter, Fact, Likelihood, RefKind, Stub};
-use tollgate_backends::{Error, Helper, Linker, ThreadContext};
+use tollgate_backends::{Error, Helper, Linker, ThreadContext, ir};
 
 use crate::rules::ForwardingRules;
 
@@ -84,16 +84,18 @@ impl BarrierSet for Forwarding {
 
     fn ref_eq(&self, emit: &mut Emitter<'_>, kind: RefKind, left: Value, right: Value) -> Value {
         let is_same = emit.ins().icmp(IntCC::Equal, left, right);
-        let from_bytes = emit.load_context(ThreadContext::barrier_word_offset(FROM_BYTES));
-        emit.replace_if(from_bytes, Likelihood::Rare, is_same, |emit| {
-            // Whoever has read the address of a new copy must now see the pointer to it.
-            if !emit.has_total_store_order() {
-                emit.ins().fence();
-            }
-            let [left, right] = [left, right].map(|word| emit.map_address(kind, word, followed));
-            let is_same_copy = emit.ins().icmp(IntCC::Equal, left, right);
-            // An object may move between the two reads.
-            emit.ins().bor(is_same, is_same_copy)
+        emit.with_role(ir::Role::Barrier("compare"), |emit| {
+            let from_bytes = emit.load_context(ThreadContext::barrier_word_offset(FROM_BYTES));
+            emit.replace_if(from_bytes, Likelihood::Rare, is_same, |emit| {
+                // Whoever has read the address of a new copy must now see the pointer to it.
+                if !emit.has_total_store_order() {
+                    emit.ins().fence();
+                }
+                let [left, right] = [left, right].map(|word| emit.map_address(kind, word, followed));
+                let is_same_copy = emit.ins().icmp(IntCC::Equal, left, right);
+                // An object may move between the two reads.
+                emit.ins().bor(is_same, is_same_copy)
+            })
         })
     }
 

@@ -1,9 +1,11 @@
 //! A ring of nodes, and a collector that moves it from one space to the other, a node at a time, while it is in use.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use tollgate_backends::host::{ObjectRef, Word};
+use tollgate_backends::ir::Counters;
 use tollgate_backends::{CodeMap, ThreadContext};
 
 use crate::barriers::{FORWARD, FROM_BYTES, FROM_START};
@@ -33,6 +35,8 @@ impl Node {
 
 pub struct Heap {
     pub code: CodeMap,
+    /// Where the barriers of code that is compiled from now on count themselves.
+    pub counters: Option<Arc<Counters>>,
     pub length: usize,
     spaces: [Box<[Node]>; 2],
     pub cycles: AtomicUsize,
@@ -48,7 +52,8 @@ impl Heap {
             node.word(NEXT).store(next.address(), Relaxed);
             next.word(PREVIOUS).store(node.address(), Relaxed);
         }
-        Self { code: CodeMap::default(), length, spaces, cycles: 0.into(), copies: 0.into(), steps: 0.into() }
+        let (code, counters, cycles, copies, steps) = Default::default();
+        Self { code, counters, length, spaces, cycles, copies, steps }
     }
 
     fn old_nodes(&self) -> &[Node] {

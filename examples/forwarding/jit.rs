@@ -45,6 +45,7 @@ impl Function {
         let runtime = BumpRuntime::new(linker, allocate)?.with_polls(linker, heap::step)?;
         let mut environment = Environment::new(Box::new(barriers), Box::new(runtime), ContextSource::PinnedRegister);
         environment.tagging = Some(TAGGING);
+        environment.counters = heap.counters.clone();
         let compiler = Compiler::new(module.isa(), environment)?;
 
         let mut scratch = FunctionBuilderContext::new();

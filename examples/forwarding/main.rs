@@ -81,6 +81,9 @@ fn run<S: BarrierSet + 'static>(turns: u64, wrap: impl FnOnce(Forwarding) -> S) 
 }
 
 fn main() -> Result<(), Error> {
-    println!("{:?}", run(100_000, |set| set)?);
+    const TURNS: u64 = 100_000;
+    let outcome = run(TURNS, |set| set)?;
+    println!("{outcome:?}");
+    assert_eq!((outcome.surprises, outcome.counted, outcome.is_closed), (0, TURNS, true));
     Ok(())
 }

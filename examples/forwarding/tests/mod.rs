@@ -32,6 +32,17 @@ fn two_threads_race_with_each_other_and_with_the_collector() {
 }
 
 #[test]
+fn each_barrier_is_counted() {
+    let mut heap = Heap::with_ring(50);
+    let counters = heap.counters.insert(Default::default()).clone();
+    let walk = Function::new(&heap, |set| set, [Kind::Ref, Kind::I64], walk).unwrap();
+    // SAFETY: the function takes a node and a number.
+    assert_eq!(unsafe { walk.call(&Thread::new(&heap), [heap.node(0), 10]) }, 0);
+    let counts = Vec::from_iter(counters.read().iter().map(|count| (count.name, count.executed)));
+    assert_eq!(counts, [("compare", 10), ("evacuate", 20), ("follow", 30)]);
+}
+
+#[test]
 fn the_set_is_short() {
     let (set, twin) = (include_str!("../barriers.rs"), include_str!("../twin.rs"));
     assert!(set.lines().count() + twin.lines().count() < 150, "the tutorial promises under 150 lines");
