@@ -117,6 +117,30 @@ fn the_log_and_the_trace_agree_with_the_statistics() {
     }
 }
 
+/// One node in forty lasts, so no old region empties by itself. The old space is too large for a pause to scan.
+#[test]
+fn the_log_and_the_trace_show_sparse_regions_being_emptied() {
+    let folder = Folder::with(
+        "struct Node { next: Node, body: [i64] }
+        global lasting: Node;
+        fn main() {
+            let ring = new [Node; 8000];
+            for i in 0..400000 {
+                let node = new Node { body: new [i64; 36] };
+                ring[i % 8000] = node;
+                if i % 40 == 0 { node.next = lasting; lasting = node; }
+            }
+            gc();
+        }",
+    );
+    folder.tollgate("run p.toll --heap 12m --gc satb --gc-log log --trace trace").assert_printed("");
+    let (log, slices) = (log(&folder), slices(&folder));
+    let mixed = Vec::from_iter(log.iter().filter(|line| line.kind == "mixed"));
+    assert!(mixed.iter().any(|line| line.after_k < line.before_k), "{}", folder.read("log"));
+    assert_eq!(names(&slices, "collection").into_iter().filter(|&name| name == "mixed").count(), mixed.len());
+    assert_eq!(BTreeSet::from_iter(names(&slices, "concurrent")), ["mark", "remember"].into());
+}
+
 #[test]
 fn the_trace_shows_a_wait_for_memory_and_is_whole_after_a_trap() {
     let folder = Folder::with(

@@ -1,4 +1,5 @@
-//! A binding for one thread, with one root and objects that MMTk takes to refer to nothing. It notes what is scanned.
+//! A binding that stops one thread, with a few roots and objects that MMTk takes to refer to nothing. It notes what
+//! is scanned.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,7 +17,7 @@ pub const FIELD: usize = 8;
 
 /// The first field of each object that MMTk has scanned.
 pub static SCANNED: Mutex<Vec<usize>> = Mutex::new(Vec::new());
-pub static ROOT: AtomicUsize = AtomicUsize::new(0);
+pub static ROOTS: [AtomicUsize; 128] = [const { AtomicUsize::new(0) }; _];
 pub static PAUSES: AtomicUsize = AtomicUsize::new(0);
 /// The thread and a worker meet as a pause begins, and as it ends.
 static MEETING: Barrier = Barrier::new(2);
@@ -108,7 +109,7 @@ impl Scanning<Self> for Vm {
     fn scan_roots_in_mutator_thread(_: VMWorkerThread, _: &mut Mutator<Self>, _: impl RootsWorkFactory<Address>) {}
 
     fn scan_vm_specific_roots(_: VMWorkerThread, mut work: impl RootsWorkFactory<Address>) {
-        work.create_process_roots_work(vec![Address::from_mut_ptr(ROOT.as_ptr())]);
+        work.create_process_roots_work(ROOTS.iter().map(|root| Address::from_mut_ptr(root.as_ptr())).collect());
     }
 
     unused! {

@@ -14,7 +14,7 @@ use crate::binding::Vm;
 
 /// A zeroed object.
 pub fn new_object(thread: &Thread<Vm>, bytes: usize) -> ObjectRef {
-    // SAFETY: there is one thread, and the header is the size.
+    // SAFETY: the thread is the caller's own, and the header is the size.
     unsafe { thread.allocate(bytes, bytes as u64) }.unwrap()
 }
 
@@ -24,7 +24,7 @@ extern "C" fn allocate(context: &ThreadContext) {
     context.set_stub_result(new_object(thread, context.stub_argument(0)).address());
 }
 
-pub struct Function(Entry, *const u8);
+pub struct Function(Entry, usize);
 
 impl Function {
     /// `body` gives the result.
@@ -54,14 +54,14 @@ impl Function {
         compiler.compile(&mut context, kit).unwrap();
         MachineCode::new(&context, id).define(&mut module).unwrap();
         module.finalize_definitions().unwrap();
-        let entry = jit_entry(&module, entry);
-        Self(entry, module.get_finalized_function(id))
+        // The module's memory is never freed.
+        Self(jit_entry(&module, entry), module.get_finalized_function(id).expose_provenance())
     }
 
     pub fn call(&self, thread: &Thread<Vm>, objects: [ObjectRef; 2], integer: usize) -> usize {
         let mut words = [objects[0].address(), objects[1].address(), integer].map(|word| word as u64);
         // SAFETY: the entry was made for this function, and each caller passes objects that suit its body.
-        unsafe { thread.context().enter(self.0, self.1, &mut words) };
+        unsafe { thread.context().enter(self.0, std::ptr::with_exposed_provenance(self.1), &mut words) };
         words[0] as usize
     }
 }

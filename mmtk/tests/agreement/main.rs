@@ -3,11 +3,12 @@
 
 mod binding;
 mod jit;
+mod two_mutators;
 
 use std::process::Command;
 use std::sync::atomic::Ordering::SeqCst;
 
-use binding::{FIELD, PAUSES, ROOT, SCANNED, Vm};
+use binding::{FIELD, PAUSES, ROOTS, SCANNED, Vm};
 use jit::{Function, new_object};
 use tollgate_mmtk::backends::host::{Encoding, HostBarrierSet, ObjectRef, Slot, Word};
 use tollgate_mmtk::backends::ir::codegen::ir::{InstBuilder, Value, types::I64};
@@ -140,7 +141,7 @@ fn a_weak_load_during_marking_keeps_its_target_alive() {
         };
         // Each refers to itself.
         let objects = [(); 5].map(|()| new_object(thread, 16));
-        ROOT.store(objects[4].address(), SeqCst);
+        ROOTS[0].store(objects[4].address(), SeqCst);
         // SAFETY: every object has this field.
         objects.iter().for_each(|object| unsafe { object.pointer::<usize>(FIELD).write(object.address()) });
         // Marking starts at a poll once half of the heap is new, and ends at a later one.
