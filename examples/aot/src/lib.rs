@@ -2,11 +2,9 @@
 
 #![allow(missing_docs, reason = "the heap is public only to the compiler")]
 
-#[path = "../../embedding/nursery.rs"]
+// These are links, which `cargo package` follows.
 pub mod nursery;
-#[path = "../../embedding/pairs.rs"]
 pub mod pairs;
-#[path = "../../embedding/thread.rs"]
 pub mod thread;
 
 use std::ffi::c_int;
