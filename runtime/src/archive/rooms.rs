@@ -7,8 +7,8 @@ use tollgate_backends::sync::Mutex;
 
 use crate::collector::Grant;
 use crate::memory::REGION_BYTES;
-use crate::object::{ALIGNMENT, Header, object_at};
-use crate::{ArrayType, Heap, Mutator, TypeId};
+use crate::object::{Header, object_at};
+use crate::{Heap, Mutator};
 
 /// A room of several objects is no larger than this. Any collector puts that much into a thread's buffer.
 pub(super) const RUN_BYTES: usize = REGION_BYTES / 4;
@@ -19,16 +19,11 @@ const LEAST_FOR_A_REGION: usize = REGION_BYTES / 32;
 #[derive(Default)]
 pub(super) struct Rooms(Mutex<(Range<usize>, u64)>);
 
-/// The header of an array that takes `bytes` bytes and has no references.
-fn filler(bytes: usize) -> Option<Header> {
-    Some(Header::new(TypeId::UNFINISHED, ((bytes - ArrayType::ELEMENTS_OFFSET) / ALIGNMENT).try_into().ok()?))
-}
-
 impl Rooms {
     /// Not a safepoint. The caller is running.
     fn lasting(&self, heap: &Heap, bytes: usize) -> Option<Grant> {
         if bytes > REGION_BYTES {
-            return filler(bytes).and_then(|_| heap.collector.allocate_lasting(bytes));
+            return Header::filler(bytes).and_then(|_| heap.collector.allocate_lasting(bytes));
         }
         let (pauses, (rest, taken_at)) = (heap.shared.threads.pauses(), &mut *self.0.lock());
         if std::mem::replace(taken_at, pauses) != pauses {
@@ -57,7 +52,7 @@ impl Rooms {
         }
         for (&room, &bytes) in rooms.iter().zip(sizes) {
             // SAFETY: the room is ours, and of that size.
-            unsafe { filler(bytes)?.write(room) };
+            unsafe { Header::filler(bytes)?.write(room) };
         }
         None
     }
@@ -68,7 +63,7 @@ impl Rooms {
             Some(Grant { object, zeroed: true }) => Some(object),
             Some(Grant { object, zeroed: false }) => Some(mutator.zero(object, bytes)),
             // SAFETY: the header is that of an array of this size.
-            None => unsafe { mutator.allocate_slow(bytes, filler(bytes)?.0) }.ok()?.object(),
+            None => unsafe { mutator.allocate_slow(bytes, Header::filler(bytes)?.0) }.ok()?.object(),
         }
     }
 }

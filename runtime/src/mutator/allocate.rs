@@ -6,7 +6,7 @@ use tollgate_backends::host::ObjectRef;
 use tollgate_backends::sync::fence;
 
 use super::CHUNK_BYTES;
-use crate::object::{ALIGNMENT, Class, Header};
+use crate::object::{Class, Header};
 use crate::steps::Step;
 use crate::{ArrayType, Mutator, OutOfMemory, Ref, StructType, TypeId, Word};
 
@@ -75,9 +75,9 @@ impl Mutator {
     /// Zeroes all but the first word of new room, and gives its address afterwards. A collection that comes meanwhile
     /// sees an array with no references.
     pub(crate) fn zero(&mut self, room: ObjectRef, bytes: usize) -> ObjectRef {
-        let words = (bytes - ArrayType::ELEMENTS_OFFSET) / ALIGNMENT;
+        let filler = Header::filler(bytes).expect("no array has more words than it can have elements");
         // SAFETY: such an array has the size of the room, which is this thread's own.
-        unsafe { Header::new(TypeId::UNFINISHED, words as u32).write(room) };
+        unsafe { filler.write(room) };
         let local = self.thread().push(room.into());
         self.in_chunks(ArrayType::ELEMENTS_OFFSET..bytes, CHUNK_BYTES, |mutator, chunk| {
             mutator.heap().shared.reached(Step::Zeroing);

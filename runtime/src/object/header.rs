@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use tollgate_backends::host::ObjectRef;
 
-use super::TypeId;
+use super::{ALIGNMENT, ArrayType, TypeId};
 
 const TYPE_SHIFT: u32 = 8;
 const LENGTH_SHIFT: u32 = 32;
@@ -26,6 +26,11 @@ impl Header {
     #[inline(always)]
     pub const fn new(type_id: TypeId, length: u32) -> Self {
         Self((type_id.0 as u64) << TYPE_SHIFT | (length as u64) << LENGTH_SHIFT)
+    }
+
+    /// That of an array which takes `bytes` bytes and has no references, unless it would be too long.
+    pub fn filler(bytes: usize) -> Option<Self> {
+        Some(Self::new(TypeId::UNFINISHED, ((bytes - ArrayType::ELEMENTS_OFFSET) / ALIGNMENT).try_into().ok()?))
     }
 
     /// Reads the word in two halves, since another thread may be writing a struct's first field.
