@@ -81,6 +81,10 @@ impl Regions {
         space.set_use(run.range.clone(), new);
         self.free_bytes -= bytes;
         self.used_end = self.used_end.max(run.range.end);
+        // An archive takes its regions all at once, and its loader has work for every core.
+        if new != Use::Promoted {
+            space.shared.arena.will_touch(self.touched_end..run.range.end);
+        }
         self.touched_end = self.touched_end.max(run.range.end);
         Some(run)
     }

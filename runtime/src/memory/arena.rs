@@ -12,6 +12,7 @@ use std::ops::Range;
 
 use tollgate_backends::card::CARD_SHIFT;
 
+use super::pioneer::Pioneer;
 use super::{HUGE_PAGE, Mapping, REGION_BYTES};
 use crate::collector::Pointers;
 use crate::{Encoding, HeapConfig};
@@ -23,6 +24,8 @@ const SHIFTED_REACH: usize = HeapConfig::MAX_NARROW_LIMIT;
 
 /// The heap's addresses. A few words past the last object can be read, so that copies may round their size up.
 pub(crate) struct Arena {
+    /// It is dropped first.
+    pioneer: Pioneer,
     mapping: Mapping,
     range: Range<usize>,
     pub encoding: Encoding,
@@ -48,12 +51,17 @@ impl Arena {
             end if end <= reach => Encoding::Narrow { base: 0, shift },
             _ => Encoding::Narrow { base: start - REGION_BYTES, shift },
         };
-        Ok(Self { mapping, range: start..start + bytes, encoding })
+        Ok(Self { pioneer: Pioneer::start(start..start + bytes), mapping, range: start..start + bytes, encoding })
     }
 
     /// Zeroed memory for the card table, which starts a page.
     pub fn cards(&self) -> usize {
         self.mapping.start()
+    }
+
+    /// Tells of addresses that are about to be used for the first time. Those after them will probably follow.
+    pub fn will_touch(&self, range: Range<usize>) {
+        self.pioneer.follow(range);
     }
 
     /// Where objects may be.

@@ -4,6 +4,7 @@ mod arena;
 mod bitmap;
 mod huge;
 mod mapping;
+mod pioneer;
 mod table;
 
 pub(crate) use arena::Arena;

@@ -43,6 +43,7 @@ impl Collector for NoCollector {
         let end_from = |top: usize| self.end.min(top + if buffered { REGION_BYTES } else { bytes });
         let start = self.top.fetch_update(Relaxed, Relaxed, |top| (bytes <= self.end - top).then(|| end_from(top)));
         let start = start.map_err(|_| OutOfMemory)?;
+        mutator.heap().shared.arena.will_touch(start..end_from(start));
         if buffered {
             mutator.thread().context.set_buffer(start + bytes..end_from(start));
         }
