@@ -7,7 +7,7 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Load;
-use super::walk::{Mention, mentions};
+use crate::tree::walk::{Mention, mentions};
 use crate::tree::{FunctionId, GlobalId, PlaceKind, Program};
 
 /// The caller's stack fits a walk of the tree.
@@ -30,7 +30,7 @@ pub(crate) fn add_guards(program: &mut Program, load: Load) {
         mentions(&mut program.functions[function].body, &mut |mention| match mention {
             Mention::Function(callee) => *callee = copy_of(*callee),
             Mention::Global(id, place) if loaded.contains(&id) => *place = PlaceKind::Loading(id),
-            Mention::Global(..) => {}
+            Mention::Global(..) | Mention::Write(_) => {}
         });
     }
     for global in program.globals.values_mut().filter(|global| !global.archived) {
@@ -53,6 +53,7 @@ fn early_users(program: &mut Program, loaded: &FxHashSet<GlobalId>) -> Vec<Funct
             Mention::Global(id, _) => {
                 users.extend((loaded.contains(&id) && is_user.insert(function)).then_some(function))
             }
+            Mention::Write(_) => {}
         });
     }
     let mut next = 0;
@@ -88,7 +89,7 @@ mod tests {
             mentions(&mut function.body, &mut |mention| match mention {
                 Mention::Function(callee) => pending.push(*callee),
                 Mention::Global(_, PlaceKind::Loading(_)) => names.push(function.name.clone()),
-                Mention::Global(..) => {}
+                Mention::Global(..) | Mention::Write(_) => {}
             });
         }
         names

@@ -1,7 +1,6 @@
 //! Archived globals: how a program describes itself to an archive, and the tests that guard them while it loads.
 
 mod guards;
-mod walk;
 
 pub(crate) use guards::add_guards;
 use sha2::{Digest, Sha256};

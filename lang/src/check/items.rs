@@ -58,6 +58,7 @@ pub fn check<'a>(written: &'a [ast::Item<'a>], source: &Source) -> Result<Progra
     require!(main.parameters().all(|(_, ty)| ty == Type::I64), main.pos, "the parameters of `main` must be i64");
     items.program.observes_reachability |=
         items.program.fields.values().any(|field| field.mode == crate::tree::Mode::Weak);
+    super::settled::mark(&mut items.program);
     Ok(Program { main: id, ..items.program })
 }
 
@@ -70,7 +71,7 @@ impl<'a> Items<'a> {
         let id = match item.kind {
             ItemKind::Struct(_) => Item::Struct(program.structs.push(Struct { name, fields: Vec::new() })),
             ItemKind::Global { mode, archived, .. } => {
-                let global = Global { name, pos, ty: Type::Void, mode, archived, initialiser: None };
+                let global = Global { name, pos, ty: Type::Void, mode, archived, settled: false, initialiser: None };
                 Item::Global(program.globals.push(global))
             }
             ItemKind::Function { .. } => Item::Function(program.functions.push(empty_function(item))),

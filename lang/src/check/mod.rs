@@ -4,6 +4,7 @@ mod archived;
 mod built_ins;
 mod expressions;
 mod items;
+mod settled;
 mod statements;
 
 use std::collections::BTreeSet;

@@ -4,6 +4,7 @@
 //! statements and expressions, for which [`with_tree_stack`](crate::limits::with_tree_stack) has room.
 
 mod code;
+pub(crate) mod walk;
 
 pub use code::{Arithmetic, Arm, Block, Comparison, Expr, ExprKind, Operation, Place, PlaceKind, Stmt, StmtKind};
 use cranelift_entity::{PrimaryMap, entity_impl};
@@ -162,6 +163,8 @@ pub struct Global {
     pub mode: Mode,
     /// Whether its value may come from a heap archive.
     pub archived: bool,
+    /// Whether every read gives the same: only its initialiser writes it, and nothing can read it before that.
+    pub settled: bool,
     /// A function with no parameters and no result, named as the global is, whose body stores the initial value.
     pub initialiser: Option<FunctionId>,
 }

@@ -5,7 +5,7 @@ use tollgate_backends::ir::codegen::ir::{InstBuilder, StackSlotData, StackSlotKi
 use tollgate_backends::ir::{Decorators, Kind, Ordering, RefKind};
 
 use super::places::{immutable, kind_of};
-use super::{Callee, Lowering};
+use super::{Callee, Lowering, constants};
 use crate::jit::host::{Host, Passed};
 use crate::machine::TrapKind;
 use crate::tree::{Expr, ExprKind};
@@ -28,6 +28,9 @@ impl Lowering<'_, '_> {
                 Some(self.length(bytes))
             }
             ExprKind::Byte(operands) => {
+                if let Some(byte) = constants::literal_byte(self.unit.program, operands) {
+                    return Some(self.int(byte.into()));
+                }
                 let [string, index] = self.operands(expression, operands.each_ref());
                 let bytes = self.bytes_of(string);
                 let place = self.checked_element(bytes, index);

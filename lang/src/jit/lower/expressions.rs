@@ -4,9 +4,9 @@ use tollgate_backends::ir::RefKind;
 use tollgate_backends::ir::codegen::ir::condcodes::{FloatCC, IntCC};
 use tollgate_backends::ir::codegen::ir::{InstBuilder, Value, types};
 
-use super::{Callee, Lowering};
+use super::{Callee, Lowering, constants};
 use crate::machine::TrapKind;
-use crate::tree::{Arithmetic, Comparison, Expr, ExprKind, Type};
+use crate::tree::{Arithmetic, Comparison, Expr, ExprKind, PlaceKind, Type};
 
 impl Lowering<'_, '_> {
     pub(super) fn value(&mut self, expression: &Expr) -> Value {
@@ -36,6 +36,11 @@ impl Lowering<'_, '_> {
             ExprKind::Literal(literal) => self.literal(*literal),
             ExprKind::Local(local) => self.use_local(*local, expression.ty),
             ExprKind::Load(place) => {
+                if let PlaceKind::Global(id) = place.kind
+                    && let Some(value) = constants::value_of(self.unit.program, id)
+                {
+                    return self.expression(value);
+                }
                 let (found, []) = self.checked_place(place, []);
                 self.load(&found, found.decorators)
             }

@@ -1,6 +1,7 @@
 //! Lowers a checked function to Cranelift IR. Every heap access goes through the kit, and says only what it means.
 
 mod built_ins;
+mod constants;
 mod expressions;
 mod locals;
 mod objects;

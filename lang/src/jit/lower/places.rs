@@ -19,7 +19,7 @@ pub(super) enum Class {
     Field(FieldId),
     Elements(ArrayId),
     Global(GlobalId),
-    /// Lengths, literals and the insides of strings.
+    /// Lengths, literals, settled globals and the insides of strings.
     Immutable,
 }
 
@@ -80,7 +80,8 @@ impl Lowering<'_, '_> {
                 if matches!(place.kind, PlaceKind::Loading(_)) {
                     self.await_root(*id);
                 }
-                (self.cell(self.unit.layout.globals[*id]), Class::Global(*id), values)
+                let class = if self.unit.program.globals[*id].settled { Class::Immutable } else { Class::Global(*id) };
+                (self.cell(self.unit.layout.globals[*id]), class, values)
             }
             PlaceKind::Field(object, id) => {
                 let (object, values) = (self.value(object), finish(self));

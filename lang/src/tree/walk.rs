@@ -2,19 +2,21 @@
 
 use crate::tree::{Arm, Expr, ExprKind, FunctionId, GlobalId, Place, PlaceKind, Stmt, StmtKind};
 
-pub(super) enum Mention<'a> {
+pub(crate) enum Mention<'a> {
     /// In a call or a spawn.
     Function(&'a mut FunctionId),
     Global(GlobalId, &'a mut PlaceKind),
+    /// Comes before the mention of a global that may be written there.
+    Write(GlobalId),
 }
 
 type Visit<'v> = dyn FnMut(Mention<'_>) + 'v;
 
-pub(super) fn mentions(block: &mut [Stmt], visit: &mut Visit<'_>) {
+pub(crate) fn mentions(block: &mut [Stmt], visit: &mut Visit<'_>) {
     for statement in block {
         match &mut statement.kind {
             StmtKind::Let(_, value) | StmtKind::Assign(_, value) | StmtKind::Expr(value) => in_expr(value, visit),
-            StmtKind::Store(place, value) | StmtKind::Update(place, _, value) => in_access(place, [value], visit),
+            StmtKind::Store(place, value) | StmtKind::Update(place, _, value) => in_write(place, [value], visit),
             StmtKind::If(arms, otherwise) => {
                 arms.iter_mut().for_each(|arm| in_arm(arm, visit));
                 mentions(otherwise, visit);
@@ -37,6 +39,13 @@ fn in_arm(arm: &mut Arm, visit: &mut Visit<'_>) {
 
 fn in_all<'a>(exprs: impl IntoIterator<Item = &'a mut Expr>, visit: &mut Visit<'_>) {
     exprs.into_iter().for_each(|expr| in_expr(expr, visit));
+}
+
+fn in_write<'a>(place: &mut Place, operands: impl IntoIterator<Item = &'a mut Expr>, visit: &mut Visit<'_>) {
+    if let PlaceKind::Global(id) | PlaceKind::Loading(id) = place.kind {
+        visit(Mention::Write(id));
+    }
+    in_access(place, operands, visit);
 }
 
 fn in_access<'a>(place: &mut Place, operands: impl IntoIterator<Item = &'a mut Expr>, visit: &mut Visit<'_>) {
@@ -77,12 +86,10 @@ fn in_expr(expr: &mut Expr, visit: &mut Visit<'_>) {
             in_all(arguments, visit);
         }
         E::Load(place) | E::LoadAcquire(place) => in_access(place, [], visit),
-        E::Cas(place, pair) | E::WeakCas(place, pair) | E::Cmpxchg(place, pair) => in_access(place, &mut **pair, visit),
-        E::Xchg(place, value)
-        | E::FetchAdd(place, value)
-        | E::StoreRelease(place, value)
-        | E::RefersTo(place, value) => {
-            in_access(place, [&mut **value], visit);
+        E::Cas(place, pair) | E::WeakCas(place, pair) | E::Cmpxchg(place, pair) => in_write(place, &mut **pair, visit),
+        E::Xchg(place, value) | E::FetchAdd(place, value) | E::StoreRelease(place, value) => {
+            in_write(place, [&mut **value], visit);
         }
+        E::RefersTo(place, value) => in_access(place, [&mut **value], visit),
     }
 }
