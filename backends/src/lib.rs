@@ -6,6 +6,7 @@
 //! - [`aot`] does the linking for code that is compiled ahead of time.
 
 pub mod aot;
+mod back_off;
 pub mod card;
 mod context;
 mod error;

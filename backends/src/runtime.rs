@@ -5,6 +5,7 @@ use tollgate_barrier_ir::codegen::ir::condcodes::IntCC;
 use tollgate_barrier_ir::codegen::ir::{InstBuilder, MemFlagsData, TrapCode, Value, types};
 use tollgate_barrier_ir::{Address, Emitter, Likelihood, Poll, Runtime, Stub};
 
+use crate::back_off::back_off;
 use crate::host::copy_elements;
 use crate::{Error, Helper, Linker, ThreadContext};
 
@@ -14,6 +15,7 @@ pub struct BumpRuntime {
     allocate: Stub,
     poll: Option<Stub>,
     trap: Option<Stub>,
+    back_off: Option<Stub>,
     copy: Address,
 }
 
@@ -24,7 +26,7 @@ impl BumpRuntime {
     /// Its stub arguments are the size and the header, and its stub result is the object. It may collect.
     pub fn new(linker: &mut dyn Linker, allocate: Helper) -> Result<Self, Error> {
         let copy = linker.address("copy", copy_elements as *const () as usize);
-        Ok(Self { allocate: linker.stub("allocate", allocate)?, poll: None, trap: None, copy })
+        Ok(Self { allocate: linker.stub("allocate", allocate)?, poll: None, trap: None, back_off: None, copy })
     }
 
     /// Adds polls. `poll` is called after an [interrupt](ThreadContext::interrupt), and when a function that makes
@@ -34,10 +36,15 @@ impl BumpRuntime {
         Ok(Self { poll: Some(linker.stub("poll", poll)?), ..self })
     }
 
-    /// Has `trap`, which must [throw](crate::HandlerMap::throw) or never return, called in place of each trap instruction. The origin of the call, in the
-    /// innermost [frame](ThreadContext::frames), has the trap's code.
+    /// Has `trap`, which must [throw](crate::HandlerMap::throw) or never return, called in place of each trap
+    /// instruction. The origin of the call, in the innermost [frame](ThreadContext::frames), has the trap's code.
     pub fn with_traps(self, linker: &mut dyn Linker, trap: Helper) -> Result<Self, Error> {
         Ok(Self { trap: Some(linker.stub("trap", trap)?), ..self })
+    }
+
+    /// Has a thread that keeps losing [races](Runtime::back_off_stub) wait for up to 32 microseconds after each.
+    pub fn with_back_off(self, linker: &mut dyn Linker) -> Result<Self, Error> {
+        Ok(Self { back_off: Some(linker.stub("back off", back_off)?), ..self })
     }
 }
 
@@ -103,5 +110,9 @@ impl Runtime for BumpRuntime {
 
     fn trap_stub(&self, _code: TrapCode) -> Option<&Stub> {
         self.trap.as_ref()
+    }
+
+    fn back_off_stub(&self) -> Option<&Stub> {
+        self.back_off.as_ref()
     }
 }

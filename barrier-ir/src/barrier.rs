@@ -124,6 +124,8 @@ pub enum LoopMotion {
     Stay,
     /// It depends on its holder alone, and may run early or for nothing: once before the loop is enough.
     OncePerHolder,
+    /// It may run early. If the loop is sure to write a run of elements, one range barrier before it is enough.
+    OncePerRange,
     /// It does nothing unless [`crate::BarrierSet::barriers_active`] holds, and that changes only at safepoints.
     WhileActive,
 }

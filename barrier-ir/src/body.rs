@@ -1,7 +1,7 @@
 //! A function with its nodes, and the small edits that every pass needs.
 
 use cranelift_codegen::ir::{
-    Block, Function, Inst, InstBuilder, InstructionData, Opcode, RelSourceLoc, SourceLoc, Type, Value,
+    Block, Function, Inst, InstBuilder, InstructionData, Opcode, RelSourceLoc, SourceLoc, Type, Value, types,
 };
 use smallvec::SmallVec;
 
@@ -9,7 +9,7 @@ use crate::emit::Before;
 use crate::node::{AccessNode, Marks, Node};
 use crate::origin::Origins;
 use crate::place::Shape;
-use crate::{Access, Barrier, BarrierRecord, Error, Fate, Kind, OriginId, Slot};
+use crate::{Access, Barrier, BarrierRecord, Error, Fate, Kind, OriginId, RefKind, Slot};
 
 /// A function that [`crate::Compiler::prepare`] has checked: ready to be compiled, and to be inlined in others.
 #[derive(Clone)]
@@ -20,6 +20,7 @@ pub struct Body {
     pub(crate) records: Vec<BarrierRecord>,
     /// The number of instructions that count against an inlining budget.
     pub(crate) weight: usize,
+    pub(crate) has_loop: bool,
     /// What each of its returns gives for each result.
     pub(crate) returns: Vec<Vec<crate::passes::inline::Passed>>,
 }
@@ -31,8 +32,15 @@ impl Body {
     /// Takes over a function, and turns its source locations into origins.
     pub(crate) fn new(mut func: Function, marks: Marks) -> Self {
         func.dfg.resolve_all_aliases();
-        let mut body =
-            Self { func, marks, origins: Origins::default(), records: Vec::new(), weight: 0, returns: Vec::new() };
+        let mut body = Self {
+            func,
+            marks,
+            origins: Origins::default(),
+            records: Vec::new(),
+            weight: 0,
+            has_loop: false,
+            returns: Vec::new(),
+        };
         body.origins.at(SourceLoc::default());
         for inst in body.insts() {
             let origin = body.origins.at(body.func.srcloc(inst));
@@ -175,6 +183,12 @@ impl Body {
         !touches_memory && !has_effect && self.func.dfg.inst_results(inst).len() == 1
     }
 
+    /// Whether `inst` usually costs no machine instruction of its own.
+    pub(crate) fn is_free(&self, inst: Inst) -> bool {
+        matches!(self.opcode(inst), Opcode::Iconst | Opcode::Jump | Opcode::Uextend | Opcode::Ireduce | Opcode::Icmp)
+            || matches!(self.node(inst), Some(Node::KeepAlive))
+    }
+
     /// The slot whose base is operand `first` of a node, and whose index is the next.
     pub(crate) fn slot(&self, inst: Inst, first: usize, shape: Shape) -> Slot {
         let index = self.operand(inst, first + 1);
@@ -208,6 +222,14 @@ impl Body {
         let inst = self.before(anchor).call(callee, operands);
         self.marks.nodes[inst] = Some(node);
         inst
+    }
+
+    /// Chooses between two references. The operands are those of a `select`.
+    pub(crate) fn select_reference(&mut self, anchor: Inst, operands: [Value; 3], kind: RefKind) -> Value {
+        let node = self.insert_node(anchor, Node::Select, &operands, Some(types::I64));
+        let result = self.func.dfg.first_result(node);
+        self.marks.sources[result] = Some(kind);
+        result
     }
 
     /// The value that a slot of `kind` holds in a new object.

@@ -112,7 +112,8 @@ impl Compiler {
     ) -> Result<Compiled, Error> {
         let environment = &self.environment;
         let total_store_order = self.has_total_store_order();
-        let compilation = &mut Compilation { environment, total_store_order, states: Default::default() };
+        let compilation =
+            &mut Compilation { environment, total_store_order, shares: self.optimises(), states: Default::default() };
         context.clear();
         watch(Stage::Nodes, &body);
 
@@ -137,10 +138,13 @@ impl Compiler {
         passes::elision::run(&mut body, environment);
         if self.optimises() {
             passes::loop_barriers::run(&mut body, compilation);
+            passes::reuse_bits::run(&mut body, compilation);
+            passes::unroll::run(&mut body, environment);
         }
         passes::count::executions(&mut body, environment);
         passes::expand::run(&mut body, compilation);
         passes::count::slow_paths(&mut body, environment);
+        passes::steady::run(&mut body, compilation);
         passes::widen::run(&mut body);
         passes::safepoints::run(&mut body, environment.stack_maps);
         passes::origins::mark_slow_paths(&mut body);

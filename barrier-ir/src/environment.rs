@@ -11,7 +11,7 @@ use crate::{BarrierSet, Counters, Emitter, Kind, Location, Slot, Tagging};
 pub enum Address {
     /// At a fixed address.
     Constant(u64),
-    /// At the address that is stored this many bytes into the thread context.
+    /// At the address that is stored this many bytes into the thread context. That changes only at safepoints.
     Context(i32),
     /// At a symbol of the embedder's module, within reach of a direct call.
     Symbol(UserExternalName),
@@ -82,6 +82,12 @@ pub trait Runtime: Send + Sync {
     /// The stub, which must not return, to call in place of the trap instructions with `code`. With one, a
     /// runtime needs no signal handler.
     fn trap_stub(&self, _code: TrapCode) -> Option<&Stub> {
+        None
+    }
+
+    /// The stub, which must not reach a safepoint, to call after a compare-exchange has failed although its thread had
+    /// just read the expected value there. It may wait a moment, to let the winner of the race get on.
+    fn back_off_stub(&self) -> Option<&Stub> {
         None
     }
 

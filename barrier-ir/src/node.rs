@@ -101,8 +101,21 @@ pub(crate) enum Node {
     AddressOf,
     /// Gives its operand, which Cranelift must therefore compute here.
     Anchor,
+    /// Makes bits of a reference, and the reverse, where those that were loaded may be stored again.
+    Encode(AccessNode),
+    Decode(AccessNode),
+    /// Reads the word at this offset in the thread context, which changes only at safepoints.
+    Steady(i32),
+    /// Its operand is zero if a compare-exchange has just lost a race with another thread.
+    BackOff,
     /// Not a node but a real call, which cannot collect.
     LeafCall,
+}
+
+impl Node {
+    pub fn is_one_instruction(self) -> bool {
+        matches!(self, Self::Box | Self::Unbox | Self::Adopt | Self::Select | Self::Steady(_) | Self::KeepAlive)
+    }
 }
 
 /// The side tables of one function.

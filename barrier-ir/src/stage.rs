@@ -86,6 +86,10 @@ fn instruction(body: &Body, inst: Inst, symbol: &dyn Fn(&UserExternalName) -> St
         Some(Node::Select) => "select_ref",
         Some(Node::AddressOf) => "address_of",
         Some(Node::Anchor) => "anchor",
+        Some(Node::Encode(_)) => "encode",
+        Some(Node::Decode(_)) => "decode",
+        Some(Node::Steady(_)) => "steady",
+        Some(Node::BackOff) => "back_off_unless",
     };
     let operands: Vec<String> = dfg.inst_args(inst).iter().map(Value::to_string).collect();
     assigned(body, inst, format!("{name} {}", operands.join(", ")).trim_end().to_owned())

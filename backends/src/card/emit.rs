@@ -93,6 +93,10 @@ impl ModRefBarrierSet for CardBarriers {
     }
 
     fn loop_motion(&self, barrier: &Barrier) -> LoopMotion {
-        if barrier.access.slot.location() == Location::Field { LoopMotion::OncePerHolder } else { LoopMotion::Stay }
+        if barrier.access.slot.location() == Location::Field {
+            LoopMotion::OncePerHolder
+        } else {
+            LoopMotion::OncePerRange
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! What the checker demands of code for a card table.
 
-use tollgate_barrier_ir::checker::{BarrierRules, Code, Event, Site, Sweep, Term};
+use tollgate_barrier_ir::checker::{BarrierRules, Code, Event, Run, Site, Sweep, Term};
 use tollgate_barrier_ir::codegen::ir::Value;
 use tollgate_barrier_ir::{Address, Location};
 
@@ -38,11 +38,12 @@ impl CardRules {
             return Ok(());
         }
         let card = |address: Term| code.shifted_right(address, CARD_SHIFT);
+        let sweeps = |event: Event, first: Term, end: Term| {
+            let cards = Sweep { first: card(first), step: 1, end: code.plus(card(code.plus(end, -1)), 1) };
+            self.card_of(code, event).and_then(|card| code.sweep(card)) == Some(cards)
+        };
         if let Some(end) = site.end {
-            let cards = Sweep { first: card(site.slot), step: 1, end: code.plus(card(code.plus(end, -1)), 1) };
-            let is_marked = code.always_after(site, &|event| {
-                self.card_of(code, event).and_then(|card| code.sweep(card)) == Some(cards)
-            });
+            let is_marked = code.always_after(site, &|event| sweeps(event, site.slot, end));
             return (is_marked || code.is_fresh(site.inst, site.holder))
                 .then_some(())
                 .ok_or("a range of references is written without its card marks");
@@ -52,11 +53,19 @@ impl CardRules {
         // A mark that has left a loop is skipped for a null holder, which the store cannot have.
         let is_null =
             |event: Event, covered: Term| matches!(event, Event::Zero(value, true) if code.term(value) == covered);
+        let is_marked_ahead = |run: Run| {
+            code.always_before(site.inst, "run marked", code.sum(run.first, card(run.end)), &|event, _| {
+                let is_empty =
+                    matches!(event, Event::Less(bounds, false) if bounds.map(|bound| code.term(bound)) == run.bounds);
+                is_empty || sweeps(event, run.first, run.end)
+            })
+        };
         let is_marked = code.always_after(site, &|event| marks(event, covered) || exchange_failed(code, site, event))
             || code.is_fresh(site.inst, site.holder)
             || code.always_before(site.inst, "card marked", covered, &|event, covered| {
                 marks(event, covered) || is_null(event, covered)
-            });
+            })
+            || (site.location == Location::Element && code.runs_around(site).into_iter().any(is_marked_ahead));
         is_marked.then_some(()).ok_or("a reference is stored without its card mark")
     }
 }

@@ -107,8 +107,7 @@ fn checked(emit: &mut Emitter<'_>, access: &Access, bits: Value) -> Value {
 }
 
 fn stale_bit(emit: &mut Emitter<'_>, ty: Type) -> Value {
-    let context = emit.context();
-    emit.ins().load(ty, MemFlagsData::trusted(), context, ThreadContext::barrier_word_offset(STALE_WORD))
+    emit.load_steady(ty, ThreadContext::barrier_word_offset(STALE_WORD))
 }
 
 /// `value` if the maybe-reference `word` is a reference, and otherwise zero.
@@ -167,11 +166,12 @@ impl BarrierSet for LoadBarriers {
     fn load_at_resolved(&self, emit: &mut Emitter<'_>, access: &Access) -> Value {
         let bits = access.load_bits(emit);
         let good = checked(emit, access, bits);
-        access.decode(emit, good)
+        if only_peeks(access.decorators) { access.decode(emit, good) } else { access.decode_reusable(emit, good) }
     }
 
     fn store_at_resolved(&self, emit: &mut Emitter<'_>, access: &Access, value: Value) {
-        access.raw_store(emit, value);
+        let bits = access.encode_reusing(emit, value);
+        access.store_bits(emit, bits);
         self.mark_card(emit, access, None, Some(value));
     }
 

@@ -1,8 +1,10 @@
 //! What the checker demands of code for coloured pointers.
 
+use std::collections::HashSet;
+
 use tollgate_barrier_ir::checker::{BarrierRules, Code, Event, Site, Term};
 use tollgate_barrier_ir::codegen::ir::{Inst, Opcode, Value};
-use tollgate_barrier_ir::{Location, Strength, Stub, Treatment};
+use tollgate_barrier_ir::{Decorators, Kind, Location, Strength, Stub, Treatment};
 
 use super::STALE_WORD;
 use super::heal::Request;
@@ -36,6 +38,31 @@ fn is_colour_of(code: &Code<'_>, colour: Value, bits: Value) -> bool {
     };
     let entry = code.made_by(colour, Opcode::Uload8).filter(|_| code.freshly_loaded_from(colour).is_some());
     entry.is_some_and(|entry| code.derives_from(entry[0], &is_the_object))
+}
+
+/// Whether `bits` got their colour since the last safepoint: from the table, or from a load that is checked in its turn.
+fn are_coloured(code: &Code<'_>, bits: Value) -> bool {
+    let (mut work, mut seen) = (vec![bits], HashSet::new());
+    while let Some(bits) = work.pop() {
+        if code.constant(bits) == Some(0) || !seen.insert(bits) {
+            continue;
+        }
+        let is_loaded = |site: Site| {
+            let Decorators { treatment, strength, .. } = site.decorators;
+            let is_healed =
+                treatment == Treatment::Normal || (treatment != Treatment::Raw && strength == Strength::Strong);
+            site.kind == Kind::Ref && site.location != Location::Root && is_healed
+        };
+        let merged = code.merged_into(bits);
+        let has_colour = merged.is_some()
+            || code.made_by(bits, Opcode::Bor).is_some_and(|parts| is_colour_of(code, parts[0], parts[1]))
+            || code.site_that_gives(bits).is_some_and(is_loaded);
+        if !has_colour || code.outlives_safepoint(bits) {
+            return false;
+        }
+        work.extend(merged.into_iter().flatten());
+    }
+    true
 }
 
 fn nothing_is_stale(code: &Code<'_>, inst: Inst, holder: Term) -> bool {
@@ -118,10 +145,8 @@ impl BarrierRules for LoadRules {
         if let Some(source) = site.source {
             require(self.is_source_good(code, site, source), "stale references may be copied")?;
         }
-        let coloured = site.stored.and_then(|bits| code.made_by(bits, Opcode::Bor));
-        let plain = coloured.filter(|parts| is_colour_of(code, parts[0], parts[1])).map(|parts| parts[1]);
-        let is_null = site.stored.is_none_or(|bits| code.constant(bits) == Some(0));
-        require(plain.is_some() || is_null, "a reference is stored without its colour")?;
+        require(site.stored.is_none_or(|bits| are_coloured(code, bits)), "a reference is stored without its colour")?;
+        let plain = site.stored.and_then(|bits| code.made_by(bits, Opcode::Bor)).map(|parts| parts[1]);
         self.cards.check_write(code, site, plain.or(site.stored))
     }
 }

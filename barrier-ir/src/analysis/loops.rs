@@ -27,6 +27,16 @@ pub(crate) struct Counted {
     pub exit: usize,
 }
 
+/// Parameters of a loop's header that hand a value down, a turn at a time.
+pub(crate) struct Handed {
+    /// Each gets the value of the next, and comes with its own on the first turn.
+    pub params: Vec<(Value, Value)>,
+    /// What the last gets.
+    pub source: Value,
+}
+
+const LONGEST_CHAIN: usize = 3;
+
 impl Loops {
     /// Finds the loops as they are. [`Self::preheader`] is not to be used.
     pub fn find(body: &Body) -> Self {
@@ -55,8 +65,12 @@ impl Loops {
             if matches!(entries[..], [only] if body.opcode(only.inst) == Opcode::Jump) {
                 continue;
             }
-            let (preheader, _) = body.forwarding_block(entries[0].from, header);
-            entries.iter().for_each(|entry| body.retarget(entry.inst, header, preheader));
+            if let [only] = entries[..] {
+                body.split_edge(only.inst, only.index);
+            } else {
+                let (preheader, _) = body.forwarding_block(entries[0].from, header);
+                entries.iter().for_each(|entry| body.retarget(entry.inst, header, preheader));
+            }
             changed = true;
         }
         if changed { Self::find(body) } else { loops }
@@ -96,6 +110,31 @@ impl Loops {
             .filter(move |&lp| !self.has_inner[lp] && self.own_blocks(lp)[1..].iter().all(|&b| is_plain(b)))
     }
 
+    /// For each loop, whether it or one inside it has a safepoint.
+    pub fn with_safepoints(&self, body: &Body) -> SecondaryMap<Loop, bool> {
+        let mut has_safepoint = SecondaryMap::new();
+        for innermost in self.nest.loops() {
+            let mut insts = self.own_blocks(innermost).iter().flat_map(|&block| body.func.layout.block_insts(block));
+            if insts.any(|inst| body.is_safepoint(inst)) {
+                std::iter::successors(Some(innermost), |&lp| self.nest.loop_parent(lp))
+                    .for_each(|lp| has_safepoint[lp] = true);
+            }
+        }
+        has_safepoint
+    }
+
+    /// The edges into `block` that bear on what has happened since the last safepoint. Those that go round a loop
+    /// without one do not.
+    pub fn edges_that_count(
+        &self,
+        block: Block,
+        has_safepoint: &SecondaryMap<Loop, bool>,
+    ) -> impl Iterator<Item = Edge> {
+        let is_quiet_header = self.nest.is_loop_header(block).is_some_and(|lp| !has_safepoint[lp]);
+        let incoming = self.flow.incoming(block).iter().copied();
+        incoming.filter(move |edge| !(is_quiet_header && self.flow.dominates(block, edge.from)))
+    }
+
     pub fn is_invariant(&self, body: &Body, lp: Loop, value: Value) -> bool {
         !self.contains(lp, body.defining_block(value))
     }
@@ -103,6 +142,23 @@ impl Loops {
     /// Whether `block` runs on every way round `lp`.
     pub fn runs_every_time(&self, lp: Loop, block: Block) -> bool {
         self.latches(lp).all(|latch| self.flow.dominates(block, latch.from))
+    }
+
+    /// The chain that starts at `value`, if that is a parameter of the header of `lp`, which has one latch. It ends
+    /// before a parameter that it has passed already, or that `ends` accepts.
+    pub fn handed_down(&self, body: &Body, lp: Loop, value: Value, ends: impl Fn(Value) -> bool) -> Option<Handed> {
+        let header = self.header(lp);
+        let latch = self.latches(lp).next().filter(|_| self.flow.incoming(header).len() == 2)?;
+        let mut chain = Handed { params: Vec::new(), source: value };
+        while let Some(position) = body.func.dfg.block_params(header).iter().position(|&param| param == chain.source)
+            && !ends(chain.source)
+            && chain.params.iter().all(|&(param, _)| param != chain.source)
+        {
+            let first = self.preheader(lp).argument(body, position).as_value();
+            chain.params.push((chain.source, first.filter(|_| chain.params.len() < LONGEST_CHAIN)?));
+            chain.source = latch.argument(body, position).as_value()?;
+        }
+        (!chain.params.is_empty()).then_some(chain)
     }
 
     pub fn counted(&self, body: &Body, lp: Loop) -> Option<Counted> {

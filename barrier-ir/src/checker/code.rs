@@ -131,6 +131,18 @@ impl<'a> Code<'a> {
         self.definition(value).filter(|&inst| self.opcode(inst) == opcode).map(|inst| self.operands(inst))
     }
 
+    /// What each way into its block gives for `value`, if it is a parameter and they all give values.
+    pub fn merged_into(&self, value: Value) -> Option<SmallVec<[Value; 2]>> {
+        let ValueDef::Param(block, _) = self.func.dfg.value_def(value) else { return None };
+        let incoming = Some(&self.incoming[block]).filter(|incoming| !incoming.is_empty())?;
+        incoming.iter().map(|&edge| self.argument(edge, value)).collect()
+    }
+
+    /// Whether `value` is used after a safepoint that follows its definition.
+    pub fn outlives_safepoint(&self, value: Value) -> bool {
+        self.safepoint_crossed(value).is_some()
+    }
+
     /// The instructions that use `value`.
     pub fn users(&self, value: Value) -> &[Inst] {
         &self.users[self.func.dfg.resolve_aliases(value)]

@@ -17,6 +17,7 @@
 //! function and the live ranges of its references.
 
 mod code;
+mod counted;
 mod order;
 mod paths;
 mod replaced;
@@ -25,6 +26,7 @@ mod sites;
 mod terms;
 
 pub use code::Code;
+pub use counted::Run;
 use cranelift_codegen::ir::{Function, Inst, SourceLoc, Value};
 pub use paths::Event;
 pub(crate) use replaced::check_replacement;

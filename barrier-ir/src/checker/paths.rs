@@ -27,6 +27,9 @@ pub enum Event {
     Zero(Value, bool),
     /// A branch has shown that two values are equal, if the flag is set, and otherwise that they are not.
     Equal([Value; 2], bool),
+    /// A branch has shown that the first value is less than the second, as signed numbers, if the flag is set, and
+    /// otherwise that it is not.
+    Less([Value; 2], bool),
     /// An object is allocated.
     Born(Term),
 }
@@ -110,7 +113,8 @@ impl Code<'_> {
             if self.learned(edge).any(|event| passes(event, earlier)) {
                 continue;
             }
-            if earlier != subject && self.goes_back(edge.0, block) {
+            // A sum could change on every way round, without end.
+            if earlier != subject && !self.is_one_value(earlier) && self.goes_back(edge.0, block) {
                 return None;
             }
             onward.push((edge.0, earlier));
@@ -199,17 +203,21 @@ impl Code<'_> {
     }
 
     /// What taking an edge shows.
-    fn learned(&self, (terminator, edge): (Inst, usize)) -> impl Iterator<Item = Event> {
+    pub(super) fn learned(&self, (terminator, edge): (Inst, usize)) -> impl Iterator<Item = Event> {
         let condition = (self.opcode(terminator) == Opcode::Brif).then(|| self.operands(terminator)[0]);
         let comparison = condition.and_then(|condition| {
             let test = self.definition(condition)?;
-            let is_equality = match self.func.dfg.insts[test].cond_code()? {
-                IntCC::Equal => true,
-                IntCC::NotEqual => false,
+            let (code, operands, holds) = (self.func.dfg.insts[test].cond_code()?, self.operands(test), edge == 0);
+            let (given, swapped) = ([operands[0], operands[1]], [operands[1], operands[0]]);
+            Some(match code {
+                IntCC::Equal => Event::Equal(given, holds),
+                IntCC::NotEqual => Event::Equal(given, !holds),
+                IntCC::SignedLessThan => Event::Less(given, holds),
+                IntCC::SignedGreaterThanOrEqual => Event::Less(given, !holds),
+                IntCC::SignedGreaterThan => Event::Less(swapped, holds),
+                IntCC::SignedLessThanOrEqual => Event::Less(swapped, !holds),
                 _ => return None,
-            };
-            let operands = self.operands(test);
-            Some(Event::Equal([operands[0], operands[1]], is_equality == (edge == 0)))
+            })
         });
         condition.map(|condition| Event::Zero(condition, edge != 0)).into_iter().chain(comparison)
     }

@@ -42,6 +42,12 @@ pub struct Site {
 }
 
 impl Code<'_> {
+    /// The access that gives `bits`.
+    pub fn site_that_gives(&self, bits: Value) -> Option<Site> {
+        let inst = self.definition(self.made_by(bits, Opcode::Ireduce).map_or(bits, |wide| wide[0]))?;
+        self.site(inst, self.claims.accesses.get(&inst)?)
+    }
+
     /// Gives nothing if `inst` does not have the shape of what is claimed.
     pub(super) fn site(&self, inst: Inst, claim: &AccessNode) -> Option<Site> {
         let operands = self.operands(inst);

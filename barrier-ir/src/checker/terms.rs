@@ -277,6 +277,27 @@ impl Code<'_> {
         Some(Sweep { first, step, end })
     }
 
+    pub(super) fn is_one_value(&self, term: Term) -> bool {
+        matches!(self.terms.borrow().shapes[term.0 as usize], Shape::Value(_))
+    }
+
+    /// The values that `term` is a sum of, each with its factor.
+    pub(super) fn addends(&self, term: Term) -> SmallVec<[(Value, i64); PARTS]> {
+        let terms = self.terms.borrow();
+        let value =
+            |part: Term| if let Shape::Value(value) = terms.shapes[part.0 as usize] { Some(value) } else { None };
+        terms.parts(term).1.into_iter().filter_map(|(part, factor)| Some((value(part)?, factor))).collect()
+    }
+
+    /// `left + right * factor`.
+    pub(super) fn sum_scaled(&self, left: Term, right: Term, factor: i64) -> Term {
+        self.terms.borrow_mut().add(left, right, factor)
+    }
+
+    pub(super) fn constant_in(&self, term: Term) -> Option<i64> {
+        self.terms.borrow().constant_in(term)
+    }
+
     /// Whether `term` is an allocation, or a merge of which one is.
     pub(super) fn may_be_new(&self, term: Term) -> bool {
         let Shape::Value(value) = self.terms.borrow().shapes[term.0 as usize] else { return false };

@@ -7,8 +7,8 @@ use cranelift_codegen::ir::{AtomicRmwOp, InstBuilder, MemFlagsData, Type, Value}
 use smallvec::smallvec;
 
 use super::Emitter;
-use crate::node::{AccessNode, Operation};
-use crate::{Decorators, Environment, Kind, Location, Motion, Ordering, Slot};
+use crate::node::{AccessNode, Node, Operation};
+use crate::{Decorators, Environment, Kind, Location, Motion, Ordering, Slot, Strength, Treatment};
 
 /// One access, as a barrier set sees it.
 ///
@@ -91,6 +91,26 @@ impl Access {
         }
     }
 
+    /// As [`decode`](Self::decode), for bits that may be stored as they are until the next safepoint, in any object.
+    /// Neither this nor its converse is for [`expand_barrier`](crate::BarrierSet::expand_barrier).
+    pub fn decode_reusable(&self, emit: &mut Emitter<'_>, bits: Value) -> Value {
+        if !emit.shares || !self.is_compressible() {
+            return self.decode(emit, bits);
+        }
+        emit.value_of(Node::Decode(self.as_node()), &[bits], self.kind.value_type())
+    }
+
+    /// As [`encode`](Self::encode), but it may give the bits that `value` was [decoded](Self::decode_reusable) from, or
+    /// encode it sooner. The set's colours then depend on the value alone.
+    pub fn encode_reusing(&self, emit: &mut Emitter<'_>, value: Value) -> Value {
+        if !emit.shares || !self.is_compressible() || emit.constant(value).is_some() {
+            return self.encode(emit, value);
+        }
+        // It may come to run where the store would not.
+        let anywhere = Self { decorators: Decorators { not_null: false, ..self.decorators }, ..*self };
+        emit.value_of(Node::Encode(anywhere.as_node()), &[value], self.bits_type(emit))
+    }
+
     /// Reads the slot's bits, with the access's ordering.
     pub fn load_bits(&self, emit: &mut Emitter<'_>) -> Value {
         let bits = if self.fences(emit).needs_ordered_instruction() {
@@ -158,6 +178,16 @@ impl Access {
         let bytes = environment.slot_bytes(self.kind, self.slot.location());
         let is_trusted = motion != Motion::Unsafe || self.slot.is_within_holder(bytes);
         self.is_ordered() || motion == Motion::Pinned || !is_trusted
+    }
+
+    /// Whether it may share its value with another. A weak slot can be cleared at any time, and a load that skips a
+    /// barrier must not stand in for one that has it.
+    pub(crate) fn is_mergeable(&self, environment: &Environment) -> bool {
+        let how = self.decorators;
+        !self.is_pinned(environment)
+            && !how.mismatched
+            && how.strength == Strength::Strong
+            && how.treatment == Treatment::Normal
     }
 
     pub(crate) fn as_node(&self) -> AccessNode {

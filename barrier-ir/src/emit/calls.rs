@@ -1,7 +1,8 @@
 //! Reaching the runtime: the thread context, addresses, stubs and routines.
 
 use cranelift_codegen::ir::{
-    AbiParam, ExtFuncData, ExternalName, GlobalValueData, Inst, InstBuilder, MemFlagsData, Signature, Value, types,
+    AbiParam, ExtFuncData, ExternalName, GlobalValueData, Inst, InstBuilder, MemFlagsData, Signature, Type, Value,
+    types,
 };
 use cranelift_codegen::isa::CallConv;
 
@@ -25,6 +26,16 @@ impl Emitter<'_> {
         self.ins().load(types::I64, MemFlagsData::trusted(), context, offset)
     }
 
+    /// As [`load_context`](Self::load_context), for a word that changes only at safepoints. One read may then serve
+    /// many barriers, and a whole loop.
+    pub fn load_steady(&mut self, ty: Type, offset: i32) -> Value {
+        if self.shares {
+            return self.value_of(Node::Steady(offset), &[], ty);
+        }
+        let context = self.context();
+        self.ins().load(ty, MemFlagsData::trusted(), context, offset)
+    }
+
     /// Writes `value` to the thread context, `offset` bytes in.
     pub fn store_context(&mut self, offset: i32, value: Value) {
         let context = self.context();
@@ -35,7 +46,7 @@ impl Emitter<'_> {
     pub fn address(&mut self, address: &Address) -> Value {
         match address {
             Address::Constant(address) => self.ins().iconst(types::I64, *address as i64),
-            Address::Context(offset) => self.load_context(*offset),
+            Address::Context(offset) => self.load_steady(types::I64, *offset),
             Address::Symbol(name) => {
                 let name = ExternalName::user(self.body.func.declare_imported_user_function(name.clone()));
                 let symbol = GlobalValueData::Symbol { name, offset: 0.into(), colocated: true, tls: false };

@@ -25,6 +25,8 @@ pub(crate) struct Compilation<'a> {
     pub environment: &'a Environment,
     /// Whether the target keeps stores in order, and loads in order, by itself.
     pub total_store_order: bool,
+    /// Whether passes will come that share steady words and the bits of references.
+    pub shares: bool,
     pub states: FxHashMap<TypeId, Box<dyn Any>>,
 }
 
@@ -34,6 +36,7 @@ pub struct Emitter<'a> {
     body: &'a mut Body,
     environment: &'a Environment,
     total_store_order: bool,
+    shares: bool,
     states: &'a mut FxHashMap<TypeId, Box<dyn Any>>,
     /// New instructions go before this one.
     anchor: Inst,
@@ -42,8 +45,8 @@ pub struct Emitter<'a> {
 
 impl<'a> Emitter<'a> {
     pub(crate) fn new(body: &'a mut Body, compilation: &'a mut Compilation<'_>, anchor: Inst) -> Self {
-        let Compilation { environment, total_store_order, states } = compilation;
-        Self { origin: body.origin(anchor), body, environment, total_store_order: *total_store_order, states, anchor }
+        let &mut Compilation { environment, total_store_order, shares, ref mut states } = compilation;
+        Self { origin: body.origin(anchor), body, environment, total_store_order, shares, states, anchor }
     }
 
     /// Builds one instruction. Branches and calls have methods of their own.
@@ -148,6 +151,11 @@ impl<'a> Emitter<'a> {
         let inst = self.body.insert_node(self.anchor, node, operands, result);
         self.body.set_origin(inst, self.origin);
         inst
+    }
+
+    fn value_of(&mut self, node: Node, operands: &[Value], result: Type) -> Value {
+        let inst = self.node(node, operands, Some(result));
+        self.body.func.dfg.first_result(inst)
     }
 
     fn shifted_left(&mut self, value: Value, shift: u8) -> Value {

@@ -117,14 +117,14 @@ impl Rewriter<'_> {
             (Opcode::Select, Some((result, Class::Derived))) => {
                 let (then, otherwise) = (self.pair(operands[1], inst), self.pair(operands[2], inst));
                 let condition = self.plain(operands[0], inst);
-                let base = self.select(inst, [condition, then.0, otherwise.0], RefKind::Ref);
+                let base = self.body.select_reference(inst, [condition, then.0, otherwise.0], RefKind::Ref);
                 self.pairs.insert(result, (base, self.body.before(inst).select(condition, then.1, otherwise.1)));
                 self.body.func.layout.remove_inst(inst);
             }
             (Opcode::Select, Some((_, class @ (Class::Ref | Class::MaybeRef)))) => {
                 let kind = if class == Class::Ref { RefKind::Ref } else { RefKind::MaybeRef };
                 let condition = self.plain(operands[0], inst);
-                let chosen = self.select(inst, [condition, operands[1], operands[2]], kind);
+                let chosen = self.body.select_reference(inst, [condition, operands[1], operands[2]], kind);
                 self.body.replace(inst, Some(chosen));
             }
             (opcode @ (Opcode::Iadd | Opcode::Isub), Some((result, Class::Derived))) => {
@@ -183,12 +183,5 @@ impl Rewriter<'_> {
         let (base, offset) = self.pair(pointer, anchor);
         let node = self.body.insert_node(anchor, Node::AddressOf, &[base, offset], Some(types::I64));
         self.body.func.dfg.first_result(node)
-    }
-
-    fn select(&mut self, anchor: Inst, operands: [Value; 3], kind: RefKind) -> Value {
-        let node = self.body.insert_node(anchor, Node::Select, &operands, Some(types::I64));
-        let result = self.body.func.dfg.first_result(node);
-        self.body.marks.sources[result] = Some(kind);
-        result
     }
 }

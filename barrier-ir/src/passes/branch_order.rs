@@ -30,3 +30,18 @@ pub(crate) fn run(body: &mut Body) {
         }
     }
 }
+
+/// Gives a block of its own to each way out of an innermost loop that leads to a merge. The one that Cranelift would make
+/// for the moves on that edge lies within the loop, which then has to jump over it.
+pub(super) fn set_exits_apart(body: &mut Body, loops: &Loops) {
+    for lp in loops.innermost() {
+        for &block in loops.own_blocks(lp) {
+            let inst = body.terminator(block);
+            let InstructionData::Brif { blocks: [first, _], .. } = body.func.dfg.insts[inst] else { continue };
+            let target = body.target(first);
+            if !loops.contains(lp, target) && loops.flow.incoming(target).len() > 1 {
+                body.split_edge(inst, 0);
+            }
+        }
+    }
+}

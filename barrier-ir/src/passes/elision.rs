@@ -33,7 +33,7 @@ pub(crate) fn run(body: &mut Body, environment: &Environment) {
         return;
     }
     let loops = Loops::find(body);
-    let has_safepoint = loops_with_safepoints(body, &loops);
+    let has_safepoint = loops.with_safepoints(body);
     let mut at_end = SecondaryMap::<Block, SinceSafepoint>::new();
     for &block in &loops.flow.order {
         let mut state = at_start(&loops, block, &has_safepoint, &at_end);
@@ -54,29 +54,14 @@ pub(crate) fn run(body: &mut Body, environment: &Environment) {
     }
 }
 
-fn loops_with_safepoints(body: &Body, loops: &Loops) -> SecondaryMap<Loop, bool> {
-    let mut has_safepoint = SecondaryMap::new();
-    for innermost in loops.nest.loops() {
-        let mut insts = loops.own_blocks(innermost).iter().flat_map(|&block| body.func.layout.block_insts(block));
-        if insts.any(|inst| body.is_safepoint(inst)) {
-            std::iter::successors(Some(innermost), |&lp| loops.nest.loop_parent(lp))
-                .for_each(|lp| has_safepoint[lp] = true);
-        }
-    }
-    has_safepoint
-}
-
 fn at_start(
     loops: &Loops,
     block: Block,
     has_safepoint: &SecondaryMap<Loop, bool>,
     at_end: &SecondaryMap<Block, SinceSafepoint>,
 ) -> SinceSafepoint {
-    let is_quiet_header = loops.nest.is_loop_header(block).is_some_and(|lp| !has_safepoint[lp]);
     // A predecessor that is not yet visited has an empty state, which is the safe answer.
-    let relevant =
-        loops.flow.incoming(block).iter().filter(|edge| !(is_quiet_header && loops.flow.dominates(block, edge.from)));
-    let mut states = relevant.map(|edge| &at_end[edge.from]);
+    let mut states = loops.edges_that_count(block, has_safepoint).map(|edge| &at_end[edge.from]);
     let mut state = states.next().cloned().unwrap_or_default();
     for other in states {
         state.fresh.retain(|object| other.fresh.contains(object));

@@ -1,12 +1,13 @@
 //! Turns every remaining node into instructions, and traps into calls of the runtime's stub.
 
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Inst, InstBuilder, InstructionData, Opcode, Value};
 use smallvec::SmallVec;
 
 use super::lay_down::expand_node;
 use crate::emit::Compilation;
 use crate::node::Node;
-use crate::{Body, Emitter, Fate, Role};
+use crate::{Body, Emitter, Fate, Likelihood, Role};
 
 pub(crate) fn run(body: &mut Body, compilation: &mut Compilation<'_>) {
     let set = &*compilation.environment.barriers;
@@ -20,7 +21,7 @@ pub(crate) fn run(body: &mut Body, compilation: &mut Compilation<'_>) {
                 });
             }
             // The safepoint pass needs to see a keep-alive, and removes it.
-            (Some(Node::KeepAlive | Node::LeafCall), _) => {}
+            (Some(Node::KeepAlive | Node::LeafCall | Node::Steady(_)), _) => {}
             (Some(node), _) => {
                 let allocated = matches!(node, Node::Allocate).then(|| body.func.dfg.first_result(inst));
                 if matches!(node, Node::Publish) {
@@ -57,9 +58,11 @@ fn emit_node(emit: &mut Emitter<'_>, node: Node, operands: &[Value]) -> Option<V
         Node::Adopt => return Some(operands[0]),
         Node::Select => return Some(emit.ins().select(operands[0], operands[1], operands[2])),
         Node::AddressOf => return Some(emit.ins().iadd(operands[0], operands[1])),
-        Node::Access(_) | Node::Barrier(_) | Node::RefEq(_) | Node::KeepAlive | Node::Anchor | Node::LeafCall => {
-            unreachable!("{node:?} is handled elsewhere")
+        Node::BackOff => {
+            let (stub, has_lost) = (runtime.back_off_stub()?, emit.ins().icmp_imm_u(IntCC::Equal, operands[0], 0));
+            emit.when(has_lost, Likelihood::Rare, |emit| emit.call_leaf_stub(stub));
         }
+        _ => unreachable!("{node:?} is handled elsewhere"),
     }
     None
 }

@@ -20,11 +20,11 @@ const ROUNDS: usize = 6;
 const SAFEPOINT: usize = 6;
 /// A callee of this weight costs no more than the call.
 const TRIVIAL: usize = 12;
-/// The heaviest callee that is inlined, outside and inside a loop.
+/// The heaviest callee that is inlined, outside and inside a loop. One with a loop of its own gains little.
 const SMALL: usize = 60;
 const SMALL_IN_LOOP: usize = 220;
 /// What one function may gain from callees that are not trivial.
-const GROWTH: usize = 900;
+const GROWTH: usize = 400;
 /// A function stops inlining at all when it has gained this many times its own weight, and `GROWTH` more.
 const GROWTH_FACTOR: usize = 4;
 /// How many copies of a function may be inlined within one another, beside the function itself.
@@ -57,7 +57,9 @@ impl Passed {
 /// Notes in `body` what its callers need to know.
 pub(crate) fn describe(body: &mut Body) {
     body.weight = weight(body);
-    let kinds = references::infer(body, &Flow::new(body));
+    let flow = Flow::new(body);
+    body.has_loop = flow.order.iter().any(|&block| flow.incoming(block).iter().any(|&edge| flow.retreats(edge, block)));
+    let kinds = references::infer(body, &flow);
     let returns = body.insts().into_iter().filter(|&inst| body.opcode(inst) == Opcode::Return);
     let results = |inst| body.func.dfg.inst_args(inst).iter().map(|&value| Passed::of(body, &kinds, value)).collect();
     body.returns = returns.map(results).collect();
@@ -75,15 +77,11 @@ fn agree(body: &Body, kinds: &SecondaryMap<Value, Option<RefKind>>, call: Inst, 
 /// Roughly the number of machine instructions. A function that would mean something else inside another, because
 /// it makes tail calls or asks about its frame, is too heavy for any budget.
 fn weight(body: &Body) -> usize {
-    let is_free = |inst: Inst| {
-        matches!(body.opcode(inst), Opcode::Iconst | Opcode::Jump | Opcode::Uextend | Opcode::Icmp)
-            || matches!(body.node(inst), Some(crate::node::Node::KeepAlive))
-    };
     let cost = |inst: Inst| match body.opcode(inst) {
         Opcode::ReturnCall | Opcode::ReturnCallIndirect => GROWTH,
         Opcode::GetFramePointer | Opcode::GetReturnAddress | Opcode::GetStackPointer => GROWTH,
         _ if body.is_safepoint(inst) => SAFEPOINT,
-        _ => usize::from(!is_free(inst)),
+        _ => usize::from(!body.is_free(inst)),
     };
     body.insts().into_iter().map(cost).sum()
 }
@@ -139,7 +137,7 @@ impl<'a> Inliner<'a> {
             let (heaviest, budget) = match callee.weight {
                 ..=TRIVIAL => (TRIVIAL, GROWTH + GROWTH_FACTOR * body.weight),
                 _ if body.func.is_effectively_cold(body.block_of(inst)) => continue,
-                _ => (if depth(inst) > 0 { SMALL_IN_LOOP } else { SMALL }, GROWTH),
+                _ => (if depth(inst) > 0 && !callee.has_loop { SMALL_IN_LOOP } else { SMALL }, GROWTH),
             };
             if copies < RECURSION && callee.weight <= heaviest && self.gained + callee.weight <= budget {
                 self.gained += callee.weight.max(1);

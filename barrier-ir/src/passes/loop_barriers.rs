@@ -1,13 +1,12 @@
 //! Asks the set what can leave each innermost loop that has no safepoint, such as one strip of a counted loop.
 
 use cranelift_codegen::ir::{Inst, InstBuilder};
-use cranelift_codegen::loop_analysis::Loop;
 
+use super::hoist::{Hoist, Hoisted};
 use super::loop_copy::{Copier, insts_if_small};
 use crate::analysis::loops::Loops;
 use crate::emit::Compilation;
-use crate::node::Node;
-use crate::{Body, Emitter, Fate, Likelihood, LoopMotion, Reason, Role};
+use crate::{Body, Emitter, Likelihood, LoopMotion, Reason, Role};
 
 const LARGEST_LOOP: usize = 256;
 
@@ -25,9 +24,12 @@ pub(crate) fn run(body: &mut Body, compilation: &mut Compilation<'_>) {
         if insts.iter().any(|&inst| body.is_safepoint(inst)) {
             continue;
         }
-        for &inst in insts.iter().filter(|&&inst| motion(body, inst) == LoopMotion::OncePerHolder).collect::<Vec<_>>() {
-            hoisted.extend(take_out(body, &loops, lp, inst));
-        }
+        let those = |body: &Body, wanted| -> Vec<Inst> {
+            insts.iter().copied().filter(|&inst| motion(body, inst) == wanted).collect()
+        };
+        let mut hoist = Hoist { loops: &loops, lp, hoisted: &mut hoisted };
+        hoist.by_holder(body, &those(body, LoopMotion::OncePerHolder));
+        hoist.by_range(body, compilation.environment, &insts, &those(body, LoopMotion::OncePerRange));
         if let Some(&first) = insts.iter().find(|&&inst| motion(body, inst) == LoopMotion::WhileActive) {
             versioned.push((lp, first));
         }
@@ -59,29 +61,10 @@ pub(crate) fn run(body: &mut Body, compilation: &mut Compilation<'_>) {
             body.elide(inst, &barrier, Reason::IdleInLoop);
         }
     }
-    for inst in hoisted {
-        // The loop might not have run, so the holder may be null here.
+    for Hoisted { inst, guard } in hoisted {
         let barrier = body.barrier(inst).expect("only barriers are hoisted");
         let emit = &mut Emitter::new(body, compilation, inst);
-        emit.when(barrier.access.slot.base, Likelihood::Even, |emit| emit.lay_down(barrier));
+        emit.when(guard, Likelihood::Even, |emit| emit.lay_down(barrier));
         body.replace(inst, None);
     }
-}
-
-/// Moves the barrier `inst` before the loop if its holder is invariant, and gives it in its new form.
-fn take_out(body: &mut Body, loops: &Loops, lp: Loop, inst: Inst) -> Option<Inst> {
-    let Some(Node::Barrier(node)) = body.node(inst) else { return None };
-    let holder = body.operand(inst, 0);
-    if !loops.is_invariant(body, lp, holder) || body.func.dfg.has_results(inst) {
-        return None;
-    }
-    let anchor = loops.preheader(lp).inst;
-    let index = body.zero(anchor, crate::Kind::I64);
-    let node = Node::Barrier(crate::node::BarrierNode { has_value: false, has_count: false, ..node });
-    let moved = body.insert_node(anchor, node, &[holder, index], None);
-    body.set_origin(moved, body.origin(inst));
-    body.record(inst, body.barrier(moved)?.kind.name, Fate::Hoisted);
-    body.replace(inst, None);
-    body.marks.nodes[inst] = None;
-    Some(moved)
 }

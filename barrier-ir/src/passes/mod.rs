@@ -1,4 +1,4 @@
-//! The passes, and the order of those that optimise. `Compiler::compile_body` has the order of the rest.
+//! The passes, and the order of those that optimise. `Compiler::compile_watched` has the order of the rest.
 
 pub(crate) mod anchors;
 pub(crate) mod bases;
@@ -9,6 +9,7 @@ pub(crate) mod dead_code;
 pub(crate) mod elision;
 mod escape;
 pub(crate) mod expand;
+mod hoist;
 pub(crate) mod inline;
 pub(crate) mod lay_down;
 pub(crate) mod loop_barriers;
@@ -17,8 +18,12 @@ pub(crate) mod origins;
 mod peel;
 pub(crate) mod polls;
 mod redundancy;
+pub(crate) mod reuse_bits;
 pub(crate) mod safepoints;
+mod selects;
 pub(crate) mod simplify;
+pub(crate) mod steady;
+pub(crate) mod unroll;
 mod uses;
 pub(crate) mod widen;
 
@@ -60,6 +65,9 @@ pub(crate) fn optimise(
     }
     if peel::run(body) {
         tidy(body, environment);
+    }
+    if selects::run(body, environment) {
+        simplify::run(body);
     }
     Ok(())
 }

@@ -113,30 +113,35 @@ fn can_strip_mine(body: &Body, loops: &Loops, lp: Loop) -> Option<Counted> {
 }
 
 /// ```text
-/// outer(i):  end = min(limit, i + STRIP)
-/// header(i): if i >= end goto check; ...; goto header(i + 1)
-/// check:     if i >= limit goto exit; poll; goto outer(i)
+///                goto outer(start, start + STRIP)
+/// outer(i, end): end = min(limit, end)
+/// header(i):     if i >= end goto check; ...; goto header(i + 1)
+/// check:         if i >= limit goto exit; poll; goto outer(i, saturating i + STRIP)
 /// ```
-fn cut_into_strips(body: &mut Body, loops: &Loops, lp: Loop, Counted { index, limit, exit, .. }: Counted) {
+///
+/// If the first sum wraps, the first strip is empty.
+fn cut_into_strips(body: &mut Body, loops: &Loops, lp: Loop, Counted { index, start, limit, exit }: Counted) {
     let (header, preheader) = (loops.header(lp), loops.preheader(lp));
     let test = body.terminator(header);
     let params = body.func.dfg.block_params(header).to_vec();
-    let position = params.iter().position(|&param| param == index).expect("the index is a parameter of the header");
 
     let (outer, enter) = body.forwarding_block(preheader.from, header);
     body.set_origin(enter, body.origin(test));
     body.retarget(preheader.inst, header, outer);
-    let start = body.func.dfg.block_params(outer)[position];
-    let last_start = body.before(enter).iconst(types::I64, i64::MAX - STRIP);
-    let start = body.before(enter).smin(start, last_start);
-    let end = body.before(enter).iadd_imm_s(start, STRIP);
+    let end = body.func.dfg.append_block_param(outer, types::I64);
     let end = body.before(enter).smin(end, limit);
+    let first_end = body.before(preheader.inst).iadd_imm_s(start, STRIP);
+    preheader.append_argument(body, first_end);
 
-    let carried: Vec<BlockArg> = params.iter().map(|&param| param.into()).collect();
-    let (next_strip, again) = body.jump_block(header, outer, &carried);
+    let (next_strip, again) = body.jump_block(header, outer, &[]);
     body.func.layout.set_cold(next_strip);
     body.set_origin(again, body.origin(test));
     body.insert_node(again, Node::Poll(Poll::Loop), &[], None);
+    let last_start = body.before(again).iconst(types::I64, i64::MAX - STRIP);
+    let next_start = body.before(again).smin(index, last_start);
+    let next_end = body.before(again).iadd_imm_s(next_start, STRIP);
+    let carried: Vec<BlockArg> = params.into_iter().chain([next_end]).map(BlockArg::from).collect();
+    body.set_edge(again, 0, outer, &carried);
 
     let [leave, stay] =
         [exit, 1 - exit].map(|edge| body.edges(test)[edge]).map(|edge| (body.target(edge), body.arguments(edge)));

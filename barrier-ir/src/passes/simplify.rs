@@ -14,7 +14,7 @@ pub(crate) fn run(body: &mut Body) {
     fold_constant_branches(body);
     for round in 0..=THREADING_ROUNDS {
         let flow = remove_unreachable(body);
-        remove_trivial_params(body, &flow);
+        remove_trivial_params(body, &flow, &flow.order[1..]);
         let changed = merge_blocks(body, &flow);
         body.func.dfg.resolve_all_aliases();
         if round == THREADING_ROUNDS || !thread_tests(body, (!changed).then_some(flow)) {
@@ -44,11 +44,11 @@ pub(crate) fn remove_unreachable(body: &mut Body) -> Flow {
     flow
 }
 
-/// Removes each block parameter that always gets one value, or itself.
-fn remove_trivial_params(body: &mut Body, flow: &Flow) {
+/// Removes each parameter of `blocks` that always gets one value, or itself.
+pub(super) fn remove_trivial_params(body: &mut Body, flow: &Flow, blocks: &[Block]) {
     let mut changed = true;
     while std::mem::take(&mut changed) {
-        for &block in &flow.order[1..] {
+        for &block in blocks {
             let params: SmallVec<[Value; 8]> = body.func.dfg.block_params(block).into();
             let mut only: SmallVec<[_; 8]> = params.iter().map(|_| Only::Nothing).collect();
             for edge in flow.incoming(block).iter().filter(|_| !params.is_empty()) {

@@ -51,6 +51,7 @@ impl<'a> Unit<'a> {
         let (program, layout, heap) = (machine.program(), machine.layout(), machine.heap());
         let runtime =
             BumpRuntime::new(linker, host::allocate)?.with_polls(linker, host::poll)?.with_traps(linker, host::trap)?;
+        let runtime = runtime.with_back_off(linker)?;
         let mut environment =
             Environment::new(heap.barrier_set(linker)?, Box::new(runtime), ContextSource::PinnedRegister);
         environment.refs = heap.encoding().format(linker);

@@ -55,7 +55,21 @@ impl Conditions {
 }
 
 /// The claim that `condition` stands for, and whether it affirms it.
-fn claim(body: &Body, condition: Value) -> (Claim, bool) {
+fn claim(body: &Body, mut condition: Value) -> (Claim, bool) {
+    // Each negation is a comparison with zero.
+    let mut is_affirmed = true;
+    for _ in 0..DEPTH {
+        let (claim, sense) = outermost_claim(body, condition);
+        is_affirmed = is_affirmed == sense;
+        match claim {
+            Claim::NonZero(inner) if inner != body.resolve(condition) => condition = inner,
+            _ => return (claim, is_affirmed),
+        }
+    }
+    (Claim::NonZero(condition), is_affirmed)
+}
+
+fn outermost_claim(body: &Body, condition: Value) -> (Claim, bool) {
     let comparison = body.definition(condition).filter(|&inst| body.opcode(inst) == Opcode::Icmp);
     let scalar = comparison.filter(|&inst| body.func.dfg.value_type(body.operand(inst, 0)).is_int());
     let Some((inst, code)) = scalar.and_then(|inst| Some((inst, body.func.dfg.insts[inst].cond_code()?))) else {

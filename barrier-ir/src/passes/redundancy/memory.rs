@@ -3,21 +3,12 @@
 use cranelift_codegen::ir::Value;
 
 use super::writes::{Writes, classes_may_alias};
-use crate::{Access, Body, Environment, Location, Motion, Strength, Treatment};
+use crate::{Access, Body, Location, Motion};
 
 /// The most that is remembered, which keeps the walk linear.
 const KNOWN_SLOTS: usize = 32;
 const FRESH_OBJECTS: usize = 8;
-
-/// Whether an access may share its value with another. A weak slot can be cleared at any time, and a load that
-/// skips a barrier must not stand in for one that has it.
-pub(super) fn is_mergeable(access: &Access, environment: &Environment) -> bool {
-    let how = access.decorators;
-    !access.is_pinned(environment)
-        && !how.mismatched
-        && how.strength == Strength::Strong
-        && how.treatment == Treatment::Normal
-}
+const SEEN_SLOTS: usize = 8;
 
 #[derive(Clone, Copy)]
 struct Known {
@@ -38,6 +29,8 @@ struct Fresh {
 pub(super) struct Memory {
     known: Vec<Known>,
     fresh: Vec<Fresh>,
+    /// What ordered loads found in slots that this thread has not written since. Other threads may have.
+    seen: Vec<Known>,
 }
 
 fn byte_mask(access: &Access, bytes: u32) -> Option<u128> {
@@ -48,6 +41,7 @@ fn byte_mask(access: &Access, bytes: u32) -> Option<u128> {
 impl Memory {
     pub fn meet(mut self, other: &Self) -> Self {
         self.known.retain(|known| other.value(&known.access) == Some(known.value));
+        self.seen.retain(|seen| other.last_seen(&seen.access) == Some(seen.value));
         self.fresh.retain_mut(|fresh| {
             let twin = other.fresh.iter().find(|twin| twin.object == fresh.object);
             twin.inspect(|twin| fresh.zero_bytes &= twin.zero_bytes).is_some()
@@ -59,12 +53,27 @@ impl Memory {
     pub fn surviving(&self, writes: &Writes) -> Self {
         Self {
             known: self.known.iter().copied().filter(|known| !writes.may_change(&known.access)).collect(),
-            fresh: Vec::new(),
+            ..Self::default()
         }
     }
 
     pub fn forget_mutable(&mut self) {
         self.known.retain(|known| known.access.decorators.motion == Motion::Immutable);
+    }
+
+    pub fn forget_seen(&mut self) {
+        self.seen.clear();
+    }
+
+    pub fn saw(&mut self, access: &Access, bytes: u32, value: Value) {
+        // The earlier of two loads is the one that a retry loop goes on to expect.
+        if self.seen.len() < SEEN_SLOTS && self.last_seen(access).is_none() {
+            self.seen.push(Known { access: *access, bytes, value });
+        }
+    }
+
+    pub fn last_seen(&self, access: &Access) -> Option<Value> {
+        value_in(&self.seen, access)
     }
 
     pub fn allocated(&mut self, object: Value, header: Option<i64>) {
@@ -87,8 +96,7 @@ impl Memory {
     }
 
     pub fn value(&self, access: &Access) -> Option<Value> {
-        let matches = |known: &&Known| known.access.slot.same_as(&access.slot) && known.access.kind == access.kind;
-        self.known.iter().find(matches).map(|known| known.value)
+        value_in(&self.known, access)
     }
 
     pub fn remember(&mut self, access: &Access, bytes: u32, value: Value) {
@@ -107,6 +115,7 @@ impl Memory {
                 && (is_fresh(base) || is_fresh(other) || (body.is_allocation(base) && body.is_allocation(other)))
         };
         self.known.retain(|known| are_distinct(known.access.slot.base) || !may_overlap(known, access, bytes));
+        self.seen.retain(|seen| !may_overlap(seen, access, bytes));
         if let Some(fresh) = self.fresh.iter_mut().find(|fresh| fresh.object == base) {
             fresh.zero_bytes &= !byte_mask(access, bytes).unwrap_or(u128::MAX);
         }
@@ -114,6 +123,11 @@ impl Memory {
             self.remember(access, bytes, value);
         }
     }
+}
+
+fn value_in(slots: &[Known], access: &Access) -> Option<Value> {
+    let matches = |known: &&Known| known.access.slot.same_as(&access.slot) && known.access.kind == access.kind;
+    slots.iter().find(matches).map(|known| known.value)
 }
 
 fn may_overlap(known: &Known, write: &Access, bytes: u32) -> bool {

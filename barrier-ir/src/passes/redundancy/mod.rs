@@ -93,7 +93,7 @@ impl Walk<'_> {
                 self.conditions.learn(self.body, self.loops, block, object, true);
                 self.memory.allocated(object, self.body.constant(self.body.operand(inst, 1)));
             }
-            Some(Node::Poll(_) | Node::Publish) => {}
+            Some(Node::Poll(_) | Node::Publish | Node::BackOff) => {}
             Some(Node::KeepAlive) => {
                 if self.body.constant(self.body.operand(inst, 0)).is_some() {
                     self.body.replace(inst, None);
@@ -168,7 +168,10 @@ impl Walk<'_> {
                 self.lift_pure(block, inst);
                 self.share(block, inst, Computation::Instruction(data, ty));
             }
-            _ if writes::is_opaque_write(self.body, inst) => self.memory.forget_mutable(),
+            _ if writes::is_opaque_write(self.body, inst) => {
+                self.memory.forget_mutable();
+                self.memory.forget_seen();
+            }
             _ => {}
         }
     }
@@ -209,12 +212,15 @@ impl Walk<'_> {
 
     fn visit_access(&mut self, block: Block, inst: Inst, access: &Access) {
         let bytes = self.environment.slot_bytes(access.kind, access.slot.location());
-        let is_mergeable = memory::is_mergeable(access, self.environment);
+        let is_mergeable = access.is_mergeable(self.environment);
         for &operand in &self.body.func.dfg.inst_args(inst)[2..] {
             self.memory.escapes(operand);
         }
         if writes::synchronises(access) {
             self.memory.forget_mutable();
+        }
+        if access.operation == Operation::CmpxchgBool && self.environment.runtime.back_off_stub().is_some() {
+            self.back_off_if_raced(block, inst, access);
         }
         if access.writes() {
             let stored = (access.operation == Operation::Store && is_mergeable).then(|| self.body.operand(inst, 2));
@@ -224,6 +230,9 @@ impl Walk<'_> {
             return self.memory.write(self.body, access, bytes, stored);
         }
         let result = self.body.func.dfg.first_result(inst);
+        if access.is_ordered() {
+            self.memory.saw(access, bytes, result);
+        }
         if is_mergeable {
             if let Some(value) = self.memory.value(access) {
                 return self.body.replace(inst, Some(value));
@@ -239,6 +248,18 @@ impl Walk<'_> {
         }
         if access.decorators.not_null && access.kind == Kind::Ref {
             self.conditions.learn(self.body, self.loops, block, result, true);
+        }
+    }
+
+    /// A compare-exchange that expects what its thread has seen in the slot can fail only by losing a race.
+    fn back_off_if_raced(&mut self, block: Block, inst: Inst, access: &Access) {
+        let (expected, next) = (self.body.operand(inst, 2), self.body.func.layout.next_inst(inst));
+        let is_zero = |value| self.conditions.truth(self.body, self.loops, block, value) == Some(false);
+        if self.memory.last_seen(access).is_some_and(|seen| seen == expected || (is_zero(seen) && is_zero(expected)))
+            && let Some(next) = next.filter(|&next| !matches!(self.body.node(next), Some(Node::BackOff)))
+        {
+            let back_off = self.body.insert_node(next, Node::BackOff, &[self.body.func.dfg.first_result(inst)], None);
+            self.body.set_origin(back_off, self.body.origin(inst));
         }
     }
 

@@ -1,0 +1,115 @@
+//! The ways in which a barrier can move to before a loop that has no safepoint.
+
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{Inst, InstBuilder, Value};
+use cranelift_codegen::loop_analysis::Loop;
+
+use crate::analysis::loops::{Counted, Handed, Loops};
+use crate::node::{BarrierNode, Node};
+use crate::{Body, Environment, Fate, Kind};
+
+/// A barrier that now stands before its loop, and may run there only if `guard` is not zero.
+pub(super) struct Hoisted {
+    pub inst: Inst,
+    pub guard: Value,
+}
+
+pub(super) struct Hoist<'a> {
+    pub loops: &'a Loops,
+    pub lp: Loop,
+    pub hoisted: &'a mut Vec<Hoisted>,
+}
+
+impl Hoist<'_> {
+    /// Takes out each of `barriers` whose holder is invariant, or has had its barrier on an earlier turn.
+    pub fn by_holder(&mut self, body: &mut Body, barriers: &[Inst]) {
+        let mut done = Vec::new();
+        for &inst in barriers {
+            let Some(holders) = self.first_holders(body, inst, barriers) else { continue };
+            let sort = sort_of(body, inst);
+            for holder in holders {
+                if !done.contains(&(holder, sort)) {
+                    done.push((holder, sort));
+                    let index = body.zero(self.anchor(), Kind::I64);
+                    // The loop might not have run, so the holder may be null here.
+                    self.copy_out(body, inst, &[holder, index], holder);
+                }
+            }
+            remove(body, inst);
+        }
+    }
+
+    /// The holders that `inst` meets for the first time, if they are all known before the loop.
+    fn first_holders(&self, body: &Body, inst: Inst, barriers: &[Inst]) -> Option<Vec<Value>> {
+        let holder = (!body.func.dfg.has_results(inst)).then(|| body.operand(inst, 0))?;
+        if self.loops.is_invariant(body, self.lp, holder) {
+            return Some(vec![holder]);
+        }
+        let Handed { params, source } = self.loops.handed_down(body, self.lp, holder, |_| false)?;
+        let handles_source = |&other: &Inst| {
+            sort_of(body, other) == sort_of(body, inst)
+                && body.operand(other, 0) == source
+                && self.loops.runs_every_time(self.lp, body.block_of(other))
+        };
+        let goes_round = params.iter().any(|&(param, _)| param == source);
+        (goes_round || barriers.iter().any(handles_source)).then(|| params.iter().map(|&(_, first)| first).collect())
+    }
+
+    /// Turns each of `barriers` that every turn runs on the next element of one array into a range barrier.
+    pub fn by_range(&mut self, body: &mut Body, environment: &Environment, insts: &[Inst], barriers: &[Inst]) {
+        let counted = barriers.first().and_then(|_| self.sure_to_finish(body, insts));
+        let Some(Counted { index, start, limit, .. }) = counted else { return };
+        for &inst in barriers {
+            let (barrier, block) = (body.barrier(inst).expect("it is a barrier"), body.block_of(inst));
+            let slot = barrier.access.slot;
+            let bytes = environment.slot_bytes(barrier.access.kind, slot.location());
+            let steps = slot.index == Some(index) && 1 << slot.shape.shift == bytes && barrier.count.is_none();
+            let is_each_turn = self.loops.runs_every_time(self.lp, block) && block != self.loops.header(self.lp);
+            let is_fixed = self.loops.is_invariant(body, self.lp, slot.base) && !body.func.dfg.has_results(inst);
+            if steps && is_each_turn && is_fixed {
+                let is_entered = body.before(self.anchor()).icmp(IntCC::SignedLessThan, start, limit);
+                let count = body.before(self.anchor()).isub(limit, start);
+                self.copy_out(body, inst, &[slot.base, start, count], is_entered);
+                remove(body, inst);
+            }
+        }
+    }
+
+    /// The loop's count, if nothing else can end it. Otherwise its range might pass the end of the array.
+    fn sure_to_finish(&self, body: &Body, insts: &[Inst]) -> Option<Counted> {
+        let (loops, lp, dfg) = (self.loops, self.lp, &body.func.dfg);
+        let test = body.terminator(loops.header(lp));
+        let may_leave = |&inst: &Inst| {
+            let may_fault = dfg.insts[inst].memflags().is_some_and(|flags| dfg.mem_flags[flags].trap_code().is_some());
+            let has_exit = inst != test && body.edges(inst).iter().any(|&edge| !loops.contains(lp, body.target(edge)));
+            matches!(body.node(inst), Some(Node::LeafCall)) || may_fault || has_exit || body.opcode(inst).can_trap()
+        };
+        let is_sure = |counted: &Counted| loops.is_invariant(body, lp, counted.limit) && !insts.iter().any(may_leave);
+        loops.counted(body, lp).filter(is_sure)
+    }
+
+    fn anchor(&self) -> Inst {
+        self.loops.preheader(self.lp).inst
+    }
+
+    /// Puts a barrier like `inst` before the loop. Its operands are a holder, an index and perhaps a count.
+    fn copy_out(&mut self, body: &mut Body, inst: Inst, operands: &[Value], guard: Value) {
+        let Some(Node::Barrier(node)) = body.node(inst) else { unreachable!("only barriers are moved") };
+        let node = Node::Barrier(BarrierNode { has_value: false, has_count: operands.len() > 2, ..node });
+        let copy = body.insert_node(self.anchor(), node, operands, None);
+        body.set_origin(copy, body.origin(inst));
+        self.hoisted.push(Hoisted { inst: copy, guard });
+    }
+}
+
+/// What two barriers on one holder share if either does for both. One that was removed has nothing.
+fn sort_of(body: &Body, inst: Inst) -> Option<(&'static str, u32)> {
+    body.barrier(inst).map(|barrier| (barrier.kind.name, barrier.tag))
+}
+
+fn remove(body: &mut Body, inst: Inst) {
+    let barrier = body.barrier(inst).expect("only barriers are moved");
+    body.record(inst, barrier.kind.name, Fate::Hoisted);
+    body.replace(inst, None);
+    body.marks.nodes[inst] = None;
+}
