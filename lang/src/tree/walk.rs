@@ -6,7 +6,7 @@ pub(crate) enum Mention<'a> {
     /// In a call or a spawn.
     Function(&'a mut FunctionId),
     Global(GlobalId, &'a mut PlaceKind),
-    /// Comes before the mention of a global that may be written there.
+    /// Comes before the mention of a global that may be written there, or is read as if another thread had written it.
     Write(GlobalId),
 }
 
@@ -85,7 +85,8 @@ fn in_expr(expr: &mut Expr, visit: &mut Visit<'_>) {
             visit(Mention::Function(function));
             in_all(arguments, visit);
         }
-        E::Load(place) | E::LoadAcquire(place) => in_access(place, [], visit),
+        E::Load(place) => in_access(place, [], visit),
+        E::LoadAcquire(place) => in_write(place, [], visit),
         E::Cas(place, pair) | E::WeakCas(place, pair) | E::Cmpxchg(place, pair) => in_write(place, &mut **pair, visit),
         E::Xchg(place, value) | E::FetchAdd(place, value) | E::StoreRelease(place, value) => {
             in_write(place, [&mut **value], visit);
