@@ -9,7 +9,7 @@ use cranelift_frontend::FunctionBuilder;
 use target_lexicon::Architecture;
 
 use crate::checker::{self, Claims};
-use crate::emit::Compilation;
+use crate::emit::{Compilation, Sharing};
 use crate::{Address, Body, Compiled, ContextSource, Environment, Error, Kit, Stage, passes};
 
 /// Finds the functions that may be inlined, by the names that calls use.
@@ -112,8 +112,8 @@ impl Compiler {
     ) -> Result<Compiled, Error> {
         let environment = &self.environment;
         let total_store_order = self.has_total_store_order();
-        let compilation =
-            &mut Compilation { environment, total_store_order, shares: self.optimises(), states: Default::default() };
+        let sharing = if self.optimises() { Sharing::SteadyWordsAndBits } else { Sharing::Nothing };
+        let compilation = &mut Compilation { environment, total_store_order, sharing, states: Default::default() };
         context.clear();
         watch(Stage::Nodes, &body);
 

@@ -74,8 +74,8 @@ fn counts_are_exact_on_several_threads() {
                 "1 0 SATB log 18 | a.next = null;",
                 "1 0 SATB log 20 | a.shared = a;",
             ],
+            // `link` stores the bits that the store before it has coloured.
             "--gc load" => &[
-                "400001 0 colour 4 | a.next = a;",
                 "400000 0 colour 8 | nodes[i % 8] = a;",
                 "1 0 colour 17 | a.shared = a;",
                 "1 0 colour 20 | a.shared = a;",

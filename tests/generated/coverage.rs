@@ -33,6 +33,10 @@ fn elision(collector: &str, reason: Reason) -> String {
     format!("under {collector}, {reason}")
 }
 
+fn hoisting(collector: &str) -> String {
+    format!("under {collector}, a barrier that leaves its loop")
+}
+
 fn moving(mode: Mode) -> String {
     format!("an object moving under {} and {}", mode.engine.name, mode.collector)
 }
@@ -57,6 +61,7 @@ impl Coverage {
         let mut wanted = BTreeSet::from_iter(modes().map(|mode| mode.to_string()));
         wanted.extend(modes().filter(|mode| mode.collector != "none").map(moving));
         wanted.extend(elisions.map(|&(collector, reason)| elision(collector, reason)));
+        wanted.extend(collectors.iter().copied().filter(|&collector| collector != "none").map(hoisting));
         wanted.extend((0..threads::OPERATIONS.len()).map(racing));
         wanted.extend(traps::KINDS.map(|trap| trap.to_string()));
         wanted.difference(&self.events).cloned().chain(self.operations.missing()).collect()
@@ -82,9 +87,11 @@ impl Coverage {
         let target = Target::ALL.into_iter().find(|&target| target != Target::HOST).expect("there are two targets");
         for record in jit::list(machine, target, &[machine.program().main])?.iter().flat_map(|listed| &listed.barriers)
         {
-            if let Fate::Elided(reason) = record.fate {
-                self.events.insert(elision(&machine.heap().config().collector, reason));
-            }
+            let collector = &machine.heap().config().collector;
+            self.events.extend(match record.fate {
+                Fate::Elided(reason) => Some(elision(collector, reason)),
+                fate => (fate == Fate::Hoisted).then(|| hoisting(collector)),
+            });
         }
         Ok(())
     }

@@ -17,6 +17,7 @@ mod recipe;
 mod run;
 mod statements;
 mod threads;
+mod tight_loops;
 mod traps;
 mod world;
 mod writer;

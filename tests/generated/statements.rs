@@ -27,7 +27,7 @@ impl Writer<'_> {
     }
 
     fn simple(&mut self) {
-        let (kind, ty) = (self.choose(36), self.pick(&TYPES));
+        let (kind, ty) = (self.choose(37), self.pick(&TYPES));
         let is_archived = self.licence == Licence::Archived;
         let line = match kind {
             2 | 3 | 11 | 31 if let Licence::Trap(trap) = self.licence => return self.risk(trap),
@@ -67,6 +67,7 @@ impl Writer<'_> {
                 return self.mix_flag(&comparison);
             }
             29 => return self.bulk(),
+            36 if self.spend(MAX_LENGTH) => return self.tight_loop(),
             30 if self.spend(20) => "gc();".into(),
             _ if !world::is_reference(ty) && !is_archived => "assert(now() <= now());".into(),
             _ => format!("{};", self.nullable(ty, ROOM)),

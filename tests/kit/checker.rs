@@ -189,7 +189,9 @@ fn a_safepoint_must_not_split_a_barrier_from_its_access_or_follow_what_excuses_i
                     .rfind(|&&inst| func.dfg.has_results(inst) && func.dfg.insts[inst].opcode().is_call())
                     .unwrap(),
             );
-            let before = if number == 0 { func.layout.next_inst(link).unwrap() } else { link };
+            // A colour must not outlive a safepoint either.
+            let colour = all.iter().copied().find(|&inst| func.dfg.insts[inst].opcode() == Opcode::Uload8);
+            let before = if number == 0 { func.layout.next_inst(link).unwrap() } else { colour.unwrap_or(link) };
             let safepoint = func.dfg.clone_inst(call);
             func.layout.insert_inst(safepoint, before);
             let error = compiler.check(&func, &compiled.claims.unwrap()).expect_err(set);

@@ -5,7 +5,7 @@ use tollgate_backends::card::CardBarriers;
 use tollgate_backends::ir::codegen::ir::{InstBuilder, Opcode};
 use tollgate_backends::ir::{Address, AliasClass, Decorators, Kind, Place, RefFormat};
 
-use crate::front_end::{ID, NEXT, OBJECT_BYTES, PLAIN, Shown, cards, environment, show, show_with};
+use crate::front_end::{ID, NEXT, OBJECT_BYTES, PLAIN, Shown, UNROLLED, cards, environment, show, show_with};
 
 const KINDS: [Kind; 8] = [Kind::I8, Kind::I16, Kind::I32, Kind::I64, Kind::F32, Kind::F64, Kind::Ref, Kind::MaybeRef];
 
@@ -132,7 +132,8 @@ fn a_control_dependent_load_stays_under_its_test() {
             });
             turns
         });
-        assert_eq!(shown.loop_depths(Opcode::Load, Some(NEXT)), [depth], "{how:?}");
+        let copies = if depth == 0 { 1 } else { UNROLLED };
+        assert_eq!(shown.loop_depths(Opcode::Load, Some(NEXT)), vec![depth; copies], "{how:?}");
     }
 }
 

@@ -3,7 +3,7 @@
 use tollgate_backends::ir::codegen::ir::Opcode;
 use tollgate_backends::ir::{Fate, Kind, Place, Reason};
 
-use crate::front_end::{NEXT, PLAIN, WORD, show};
+use crate::front_end::{NEXT, PLAIN, UNROLLED, WORD, show};
 
 #[test]
 fn storing_null_or_a_constant_that_is_no_reference() {
@@ -132,6 +132,6 @@ fn a_mark_on_one_object_leaves_the_strip_of_a_loop() {
     assert_eq!(shown.fates(), [Fate::Hoisted, Fate::Emitted]);
     assert_eq!(
         (shown.loop_depths(Opcode::Store, Some(NEXT)), shown.loop_depths(Opcode::Store, Some(0x1000))),
-        (vec![2], vec![1])
+        (vec![2; UNROLLED], vec![1])
     );
 }

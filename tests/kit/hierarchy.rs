@@ -9,7 +9,7 @@ use tollgate_backends::ir::{
     ModRefBarrierSet, Place, Reason,
 };
 
-use crate::front_end::{FrontEnd, NEXT, PLAIN, environment, show_with};
+use crate::front_end::{FrontEnd, NEXT, PLAIN, UNROLLED, environment, show_with};
 
 static WATCH: BarrierKind = BarrierKind { name: "watch" };
 const COUNTER: i32 = 0x400;
@@ -117,7 +117,7 @@ fn a_loop_gets_a_copy_without_the_barriers_that_are_idle() {
     });
     let idle = Fate::Elided(Reason::IdleInLoop);
     assert_eq!(shown.fates(), [idle, idle, Fate::Emitted, Fate::Emitted]);
-    assert_eq!(shown.loop_depths(Opcode::Store, Some(NEXT)), [2, 2]);
+    assert_eq!(shown.loop_depths(Opcode::Store, Some(NEXT)), [2; UNROLLED + 1]);
 }
 
 /// Reads go through a forwarding pointer at one offset, and writes through another.

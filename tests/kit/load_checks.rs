@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use tollgate_backends::Target;
 use tollgate_backends::host::Encoding;
 use tollgate_backends::ir::codegen::ir::{Opcode, Value};
 use tollgate_backends::ir::{Decorators, Fate, Kind, Place, Reason};
 use tollgate_backends::listing::ListingLinker;
 use tollgate_backends::load::{ColourTable, Healer, HostLoadBarriers, LOAD_CHECK, LoadBarriers, StaleSlots};
+use tollgate_backends::{Target, ThreadContext};
 
-use crate::front_end::{FrontEnd, NAN_BOXING, NEXT, PLAIN, Shown, environment, show_with};
+use crate::front_end::{FrontEnd, NAN_BOXING, NEXT, PLAIN, Shown, UNROLLED, environment, show_with};
 
 struct NeverRun;
 
@@ -102,8 +102,8 @@ fn a_loop_has_a_copy_without_checks_for_when_no_cycle_runs() {
         f.repeat(turns, [list], |f, _, [node]| [f.load(Place::field(node, NEXT), Kind::Ref, PLAIN)])[0]
     });
     assert_eq!((count(&shown, Fate::Emitted), count(&shown, Fate::Elided(Reason::IdleInLoop))), (1, 1));
-    // One in each copy, and one after the slow path.
-    assert_eq!(shown.loop_depths(Opcode::Load, Some(NEXT)), [1; 3]);
+    // The idle copy is unrolled. The other has one, and one after the slow path.
+    assert_eq!(shown.loop_depths(Opcode::Load, Some(NEXT)), [1; UNROLLED + 2]);
 }
 
 #[test]
@@ -111,5 +111,55 @@ fn a_strong_root_has_neither_check_nor_colour() {
     for (how, is_coloured) in [(PLAIN, false), (PLAIN.phantom(), true)] {
         let shown = show([Kind::I64], |f, [cell]| f.load(Place::root(cell, 0), Kind::Ref, how));
         assert_eq!([shown.emitted(), shown.count("and")], [usize::from(is_coloured); 2]);
+    }
+}
+
+#[test]
+fn loaded_bits_are_stored_again_until_a_safepoint() {
+    for (how, polls, colourings) in [(PLAIN, false, 0), (PLAIN, true, 1), (PLAIN.weak().no_keep_alive(), false, 2)] {
+        let shown = show([Kind::Ref, Kind::Ref], |f, [from, to]| {
+            let value = next(f, from, how);
+            if polls {
+                f.poll();
+            }
+            f.link(to, value);
+            to
+        });
+        // The slow path of a peek colours what it finds.
+        assert_eq!(shown.with_opcode(Opcode::Uload8).count(), colourings, "{how:?}");
+    }
+}
+
+#[test]
+fn a_loop_without_a_safepoint_carries_bits_round() {
+    for polls in [false, true] {
+        let shown = show([Kind::Ref, Kind::Ref], |f, [list, reversed]| {
+            let turns = f.int(100);
+            f.repeat(turns, [list, reversed], |f, _, [node, reversed]| {
+                let rest = next(f, node, PLAIN);
+                f.link(node, reversed);
+                if polls {
+                    f.poll();
+                }
+                [rest, node]
+            })[1]
+        });
+        let offset = shown.with_opcode(Opcode::Uload8).next().unwrap().load_store_offset();
+        assert_eq!(shown.loop_depths(Opcode::Uload8, offset).contains(&1), polls);
+    }
+}
+
+#[test]
+fn the_stale_bit_is_read_once_between_safepoints() {
+    for (polls, reads) in [(false, 1), (true, 2)] {
+        let shown = show([Kind::Ref], |f, [first]| {
+            let second = f.load(Place::field(first, 1000), Kind::Ref, PLAIN);
+            if polls {
+                f.poll();
+            }
+            f.load(Place::field(second, 1000), Kind::Ref, PLAIN)
+        });
+        let word = Some(ThreadContext::barrier_word_offset(0));
+        assert_eq!(shown.with_opcode(Opcode::Load).filter(|load| load.load_store_offset() == word).count(), reads);
     }
 }

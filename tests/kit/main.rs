@@ -1,5 +1,6 @@
 //! The library as a front end uses it, with none of our runtime or language.
 
+mod back_off;
 mod checker;
 mod counting;
 mod decorators;
@@ -14,7 +15,9 @@ mod moving_heap;
 mod optimiser;
 #[path = "../common/property.rs"]
 mod property;
+mod ranges;
 mod safepoints;
+mod selects;
 mod sequences;
 mod tail_calls;
 mod unwinding;

@@ -4,11 +4,11 @@ use tollgate_backends::ir::codegen::ir::condcodes::IntCC;
 use tollgate_backends::ir::codegen::ir::{InstBuilder, Opcode};
 use tollgate_backends::ir::{Kind, Place};
 
-use crate::front_end::{ID, NEXT, PLAIN, show};
+use crate::front_end::{ID, NEXT, PLAIN, UNROLLED, show};
 
 #[test]
 fn an_index_that_counts_up_to_the_length_needs_no_range_check() {
-    for (step_back, checks) in [(0, 0), (1, 1)] {
+    for (step_back, checks) in [(0, 0), (1, UNROLLED)] {
         let shown = show([Kind::Ref, Kind::I64], |f, [array, length]| {
             f.repeat(length, [], |f, mut index, []| {
                 if step_back != 0 {
@@ -50,5 +50,38 @@ fn a_new_object_is_known_to_be_zero_until_it_escapes() {
             object
         });
         assert_eq!(shown.loop_depths(Opcode::Store, Some(NEXT)).len(), usize::from(escapes));
+    }
+}
+
+#[test]
+fn a_tiny_counted_loop_is_unrolled_unless_it_calls() {
+    for (calls, copies) in [(false, UNROLLED), (true, 1)] {
+        let shown = show([Kind::Ref, Kind::I64], |f, [array, length]| {
+            f.repeat(length, [], |f, index, []| {
+                f.store(Place::element(array, 40, index), Kind::I64, index, PLAIN);
+                if calls {
+                    f.call();
+                }
+                []
+            });
+            length
+        });
+        assert_eq!(shown.loop_depths(Opcode::Store, Some(40)).len(), copies);
+    }
+}
+
+#[test]
+fn a_negated_test_against_null_settles_the_null_check_behind_it() {
+    for (negations, checks) in [(1, 1), (2, 0), (3, 1), (4, 0), (5, 1)] {
+        let shown = show([Kind::Ref], |f, [object]| {
+            let test = (0..negations).fold(object, |test, _| f.builder.ins().icmp_imm_u(IntCC::Equal, test, 0));
+            f.when(test, |f| {
+                f.check(object);
+                f.id(object);
+            });
+            object
+        });
+        let traps = shown.with_opcode(Opcode::Trapz).chain(shown.with_opcode(Opcode::Trapnz));
+        assert_eq!(traps.count(), checks, "{negations} negations");
     }
 }

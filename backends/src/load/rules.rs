@@ -51,7 +51,7 @@ fn are_coloured(code: &Code<'_>, bits: Value) -> bool {
             let Decorators { treatment, strength, .. } = site.decorators;
             let is_healed =
                 treatment == Treatment::Normal || (treatment != Treatment::Raw && strength == Strength::Strong);
-            site.kind == Kind::Ref && site.location != Location::Root && is_healed
+            !site.writes && site.kind == Kind::Ref && site.location != Location::Root && is_healed
         };
         let merged = code.merged_into(bits);
         let has_colour = merged.is_some()

@@ -139,6 +139,11 @@ impl Loops {
         !self.contains(lp, body.defining_block(value))
     }
 
+    /// Whether the header of `lp` does nothing but compute and branch.
+    pub fn has_pure_header(&self, body: &Body, lp: Loop) -> bool {
+        body.func.layout.block_insts(self.header(lp)).rev().skip(1).all(|inst| body.is_pure(inst))
+    }
+
     /// Whether `block` runs on every way round `lp`.
     pub fn runs_every_time(&self, lp: Loop, block: Block) -> bool {
         self.latches(lp).all(|latch| self.flow.dominates(block, latch.from))

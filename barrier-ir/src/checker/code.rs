@@ -37,13 +37,15 @@ pub struct Code<'a> {
     pub(super) terms: RefCell<Terms>,
     /// What backward searches have found, by their question and their start.
     pub(super) answers: RefCell<FxHashMap<(&'static str, Term, Inst), bool>>,
+    /// What [`Self::safepoint_crossed`] has found. One value may serve many barriers.
+    pub(super) crossings: RefCell<FxHashMap<Value, Option<Inst>>>,
 }
 
 impl<'a> Code<'a> {
     pub(super) fn new(func: &'a Function, claims: &'a Claims, environment: &'a Environment) -> Self {
         let mut blocks: Vec<Block> = Dfs::new().post_order_iter(func).collect();
         blocks.reverse();
-        let (numbers, previous_safepoint, incoming, users, addresses, terms, answers) = Default::default();
+        let (numbers, previous_safepoint, incoming, users, addresses, terms, answers, crossings) = Default::default();
         let allocations = claims.allocations.iter().copied().filter(|&object| func.dfg.value_is_real(object)).collect();
         let mut code = Self {
             func,
@@ -58,6 +60,7 @@ impl<'a> Code<'a> {
             addresses,
             terms,
             answers,
+            crossings,
         };
         let mut number = 0;
         for block in code.blocks.clone() {

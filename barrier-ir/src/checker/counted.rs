@@ -1,6 +1,6 @@
 //! The elements that an access in a counted loop can come to.
 
-use cranelift_codegen::ir::{Value, ValueDef};
+use cranelift_codegen::ir::{Inst, Value, ValueDef};
 
 use super::{Code, Event, Site, Term};
 
@@ -29,30 +29,44 @@ impl Code<'_> {
 
     fn runs_by(&self, site: &Site, counter: Value, bytes: i64) -> Option<Vec<Run>> {
         let ValueDef::Param(header, _) = self.func.dfg.value_def(counter) else { return None };
-        let &[entry, back] = &self.incoming[header][..] else { return None };
-        let [start, next] = [entry, back].map(|edge| Some(self.term(self.argument(edge, counter)?)));
-        let step = self.constant_in(self.difference(next?, self.term(counter))).filter(|&step| step > 0)?;
+        let (&entry, backs) = self.incoming[header].split_first()?;
+        let given = |edge| Some(self.term(self.argument(edge, counter)?));
+        let (start, next) = (given(entry)?, given(*backs.first()?)?);
+        let step = self.constant_in(self.difference(next, self.term(counter)));
+        let step = step.filter(|step| (1..=LONGEST_STEP).contains(step))?;
         let limit = self.learned((self.func.layout.last_inst(header)?, 0)).find_map(|event| match event {
             Event::Less([index, limit], _) if index == counter => Some(self.term(limit)),
             _ => None,
         })?;
-        let is_invariant = |(value, _): (Value, i64)| {
-            let born = self
-                .definition(value)
-                .or_else(|| self.func.layout.first_inst(self.func.dfg.value_def(value).unwrap_block()));
-            born.is_some_and(|born| self.numbers[born] <= self.numbers[entry.0])
+        // Each index on the way is below the limit, so the next cannot wrap to below the start.
+        let indexes_at = |inst| {
+            let indexes = (0..step).map(|turn| self.plus(self.term(counter), turn));
+            indexes.take_while(move |&index| self.is_below(inst, index, limit))
         };
+        if !backs.iter().all(|&back| given(back) == Some(next) && indexes_at(back.0).count() as i64 == step) {
+            return None;
+        }
+        let run = |index| {
+            let origin = self.sum_scaled(site.slot, index, -bytes);
+            let [first, end] = [start, limit].map(|index| self.sum_scaled(origin, index, bytes));
+            let mut parts = [origin, limit].into_iter().flat_map(|term| self.addends(term));
+            parts.all(|(part, _)| self.is_born_by(part, entry.0)).then_some(Run { first, end, bounds: [start, limit] })
+        };
+        Some(indexes_at(site.inst).filter_map(run).collect())
+    }
+
+    /// Whether a branch on every path to `inst` has shown that `index` is less than `limit`.
+    fn is_below(&self, inst: Inst, index: Term, limit: Term) -> bool {
         // One term for both sides of a comparison, since a search follows only one.
         let pair = |index, limit| self.sum(index, self.shifted_right(limit, 63));
-        let is_below = |event, wanted| matches!(event, Event::Less([index, limit], true) if pair(self.term(index), self.term(limit)) == wanted);
-        let run = |turn| {
-            let index = self.plus(self.term(counter), turn);
-            let origin = self.sum_scaled(site.slot, index, -bytes);
-            let is_bounded = [origin, limit].into_iter().flat_map(|term| self.addends(term)).all(is_invariant)
-                && self.always_before(site.inst, "below the limit", pair(index, limit), &is_below);
-            let [first, end] = [start?, limit].map(|index| self.sum_scaled(origin, index, bytes));
-            is_bounded.then_some(Run { first, end, bounds: [start?, limit] })
-        };
-        Some((0..step.min(LONGEST_STEP)).filter_map(run).collect())
+        self.always_before(inst, "below the limit", pair(index, limit), &|event, wanted| match event {
+            Event::Less([index, limit], true) => pair(self.term(index), self.term(limit)) == wanted,
+            _ => false,
+        })
+    }
+
+    fn is_born_by(&self, value: Value, inst: Inst) -> bool {
+        let first_of_block = || self.func.layout.first_inst(self.func.dfg.value_def(value).unwrap_block());
+        self.definition(value).or_else(first_of_block).is_some_and(|born| self.numbers[born] <= self.numbers[inst])
     }
 }

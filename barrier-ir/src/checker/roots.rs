@@ -146,6 +146,10 @@ impl Code<'_> {
 
     /// A safepoint between the definition of `value` and a use of it.
     pub(super) fn safepoint_crossed(&self, value: Value) -> Option<Inst> {
+        *self.crossings.borrow_mut().entry(value).or_insert_with(|| self.find_crossing(value))
+    }
+
+    fn find_crossing(&self, value: Value) -> Option<Inst> {
         let (home, born) = match self.func.dfg.value_def(value) {
             ValueDef::Result(inst, _) => (self.func.layout.inst_block(inst)?, self.numbers[inst]),
             other => (other.unwrap_block(), 0),

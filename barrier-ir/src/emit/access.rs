@@ -6,7 +6,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{AtomicRmwOp, InstBuilder, MemFlagsData, Type, Value};
 use smallvec::smallvec;
 
-use super::Emitter;
+use super::{Emitter, Sharing};
 use crate::node::{AccessNode, Node, Operation};
 use crate::{Decorators, Environment, Kind, Location, Motion, Ordering, Slot, Strength, Treatment};
 
@@ -92,9 +92,8 @@ impl Access {
     }
 
     /// As [`decode`](Self::decode), for bits that may be stored as they are until the next safepoint, in any object.
-    /// Neither this nor its converse is for [`expand_barrier`](crate::BarrierSet::expand_barrier).
     pub fn decode_reusable(&self, emit: &mut Emitter<'_>, bits: Value) -> Value {
-        if !emit.shares || !self.is_compressible() {
+        if !self.may_share_bits(emit) {
             return self.decode(emit, bits);
         }
         emit.value_of(Node::Decode(self.as_node()), &[bits], self.kind.value_type())
@@ -103,7 +102,7 @@ impl Access {
     /// As [`encode`](Self::encode), but it may give the bits that `value` was [decoded](Self::decode_reusable) from, or
     /// encode it sooner. The set's colours then depend on the value alone.
     pub fn encode_reusing(&self, emit: &mut Emitter<'_>, value: Value) -> Value {
-        if !emit.shares || !self.is_compressible() || emit.constant(value).is_some() {
+        if !self.may_share_bits(emit) || emit.constant(value).is_some() {
             return self.encode(emit, value);
         }
         // It may come to run where the store would not.
@@ -199,6 +198,10 @@ impl Access {
         if is_the_access {
             emit.performs(self);
         }
+    }
+
+    fn may_share_bits(&self, emit: &Emitter<'_>) -> bool {
+        emit.sharing == Sharing::SteadyWordsAndBits && self.is_compressible()
     }
 
     fn is_compressible(&self) -> bool {

@@ -6,7 +6,7 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::isa::CallConv;
 
-use super::{Emitter, Values};
+use super::{Emitter, Sharing, Values};
 use crate::node::Node;
 use crate::{Address, ContextSource, Role, Stub};
 
@@ -29,7 +29,7 @@ impl Emitter<'_> {
     /// As [`load_context`](Self::load_context), for a word that changes only at safepoints. One read may then serve
     /// many barriers, and a whole loop.
     pub fn load_steady(&mut self, ty: Type, offset: i32) -> Value {
-        if self.shares {
+        if self.sharing != Sharing::Nothing {
             return self.value_of(Node::Steady(offset), &[], ty);
         }
         let context = self.context();

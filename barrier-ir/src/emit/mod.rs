@@ -20,13 +20,20 @@ use smallvec::SmallVec;
 use crate::node::{BarrierNode, Node};
 use crate::{Barrier, Body, Environment, OriginId, Role, Slot};
 
+/// What the passes that are still to come can share.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sharing {
+    Nothing,
+    SteadyWords,
+    SteadyWordsAndBits,
+}
+
 /// What lasts from one [`Emitter`] to the next within a function.
 pub(crate) struct Compilation<'a> {
     pub environment: &'a Environment,
     /// Whether the target keeps stores in order, and loads in order, by itself.
     pub total_store_order: bool,
-    /// Whether passes will come that share steady words and the bits of references.
-    pub shares: bool,
+    pub sharing: Sharing,
     pub states: FxHashMap<TypeId, Box<dyn Any>>,
 }
 
@@ -36,7 +43,7 @@ pub struct Emitter<'a> {
     body: &'a mut Body,
     environment: &'a Environment,
     total_store_order: bool,
-    shares: bool,
+    sharing: Sharing,
     states: &'a mut FxHashMap<TypeId, Box<dyn Any>>,
     /// New instructions go before this one.
     anchor: Inst,
@@ -45,8 +52,8 @@ pub struct Emitter<'a> {
 
 impl<'a> Emitter<'a> {
     pub(crate) fn new(body: &'a mut Body, compilation: &'a mut Compilation<'_>, anchor: Inst) -> Self {
-        let &mut Compilation { environment, total_store_order, shares, ref mut states } = compilation;
-        Self { origin: body.origin(anchor), body, environment, total_store_order, shares, states, anchor }
+        let &mut Compilation { environment, total_store_order, sharing, ref mut states } = compilation;
+        Self { origin: body.origin(anchor), body, environment, total_store_order, sharing, states, anchor }
     }
 
     /// Builds one instruction. Branches and calls have methods of their own.

@@ -1,17 +1,18 @@
 //! The ways in which a barrier can move to before a loop that has no safepoint.
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{Inst, InstBuilder, Value};
+use cranelift_codegen::ir::{Inst, InstBuilder, MemFlagsData, Opcode, Value, types};
 use cranelift_codegen::loop_analysis::Loop;
 
 use crate::analysis::loops::{Counted, Handed, Loops};
 use crate::node::{BarrierNode, Node};
 use crate::{Body, Environment, Fate, Kind};
 
-/// A barrier that now stands before its loop, and may run there only if `guard` is not zero.
+/// A barrier that now stands before its loop.
 pub(super) struct Hoisted {
     pub inst: Inst,
-    pub guard: Value,
+    /// For a range, whether it has any slot. Otherwise the loop might not have run, so the holder may be null.
+    pub is_entered: Option<Value>,
 }
 
 pub(super) struct Hoist<'a> {
@@ -31,8 +32,7 @@ impl Hoist<'_> {
                 if !done.contains(&(holder, sort)) {
                     done.push((holder, sort));
                     let index = body.zero(self.anchor(), Kind::I64);
-                    // The loop might not have run, so the holder may be null here.
-                    self.copy_out(body, inst, &[holder, index], holder);
+                    self.copy_out(body, inst, &[holder, index], None);
                 }
             }
             remove(body, inst);
@@ -58,21 +58,40 @@ impl Hoist<'_> {
     /// Turns each of `barriers` that every turn runs on the next element of one array into a range barrier.
     pub fn by_range(&mut self, body: &mut Body, environment: &Environment, insts: &[Inst], barriers: &[Inst]) {
         let counted = barriers.first().and_then(|_| self.sure_to_finish(body, insts));
-        let Some(Counted { index, start, limit, .. }) = counted else { return };
-        for &inst in barriers {
-            let (barrier, block) = (body.barrier(inst).expect("it is a barrier"), body.block_of(inst));
+        let Some(counted) = counted else { return };
+        let is_run = |&inst: &Inst| {
+            let barrier = body.barrier(inst).expect("it is a barrier");
             let slot = barrier.access.slot;
             let bytes = environment.slot_bytes(barrier.access.kind, slot.location());
-            let steps = slot.index == Some(index) && 1 << slot.shape.shift == bytes && barrier.count.is_none();
-            let is_each_turn = self.loops.runs_every_time(self.lp, block) && block != self.loops.header(self.lp);
+            let steps = slot.index == Some(counted.index) && 1 << slot.shape.shift == bytes && barrier.count.is_none();
             let is_fixed = self.loops.is_invariant(body, self.lp, slot.base) && !body.func.dfg.has_results(inst);
-            if steps && is_each_turn && is_fixed {
-                let is_entered = body.before(self.anchor()).icmp(IntCC::SignedLessThan, start, limit);
-                let count = body.before(self.anchor()).isub(limit, start);
-                self.copy_out(body, inst, &[slot.base, start, count], is_entered);
-                remove(body, inst);
-            }
+            steps && is_fixed && self.loops.runs_every_time(self.lp, body.block_of(inst))
+        };
+        let runs: Vec<Inst> = barriers.iter().copied().filter(is_run).collect();
+        if runs.is_empty() {
+            return;
         }
+        let test = body.definition(body.operand(body.terminator(self.loops.header(self.lp)), 0));
+        let start = self.as_one_value(body, counted.start, self.anchor());
+        let limit = self.as_one_value(body, counted.limit, test.expect("a counted loop compares"));
+        let is_entered = body.before(self.anchor()).icmp(IntCC::SignedLessThan, start, limit);
+        let count = body.before(self.anchor()).isub(limit, start);
+        for inst in runs {
+            self.copy_out(body, inst, &[body.operand(inst, 0), start, count], Some(is_entered));
+            remove(body, inst);
+        }
+    }
+
+    /// Gives a second name, at `user` too, to a bound that is a sum. The checker cannot rearrange long ones.
+    fn as_one_value(&self, body: &mut Body, bound: Value, user: Inst) -> Value {
+        let is_sum = |inst| matches!(body.opcode(inst), Opcode::Iadd | Opcode::Isub | Opcode::Ishl);
+        if !body.definition(bound).is_some_and(is_sum) {
+            return bound;
+        }
+        let name = body.before(self.anchor()).bitcast(types::I64, MemFlagsData::new(), bound);
+        body.resolve_operands(user);
+        body.func.dfg.map_inst_values(user, |operand| if operand == bound { name } else { operand });
+        name
     }
 
     /// The loop's count, if nothing else can end it. Otherwise its range might pass the end of the array.
@@ -85,7 +104,8 @@ impl Hoist<'_> {
             matches!(body.node(inst), Some(Node::LeafCall)) || may_fault || has_exit || body.opcode(inst).can_trap()
         };
         let is_sure = |counted: &Counted| loops.is_invariant(body, lp, counted.limit) && !insts.iter().any(may_leave);
-        loops.counted(body, lp).filter(is_sure)
+        // The header runs once more than the rest.
+        loops.counted(body, lp).filter(|counted| loops.has_pure_header(body, lp) && is_sure(counted))
     }
 
     fn anchor(&self) -> Inst {
@@ -93,12 +113,12 @@ impl Hoist<'_> {
     }
 
     /// Puts a barrier like `inst` before the loop. Its operands are a holder, an index and perhaps a count.
-    fn copy_out(&mut self, body: &mut Body, inst: Inst, operands: &[Value], guard: Value) {
+    fn copy_out(&mut self, body: &mut Body, inst: Inst, operands: &[Value], is_entered: Option<Value>) {
         let Some(Node::Barrier(node)) = body.node(inst) else { unreachable!("only barriers are moved") };
         let node = Node::Barrier(BarrierNode { has_value: false, has_count: operands.len() > 2, ..node });
         let copy = body.insert_node(self.anchor(), node, operands, None);
         body.set_origin(copy, body.origin(inst));
-        self.hoisted.push(Hoisted { inst: copy, guard });
+        self.hoisted.push(Hoisted { inst: copy, is_entered });
     }
 }
 

@@ -61,8 +61,10 @@ pub(crate) fn run(body: &mut Body, compilation: &mut Compilation<'_>) {
             body.elide(inst, &barrier, Reason::IdleInLoop);
         }
     }
-    for Hoisted { inst, guard } in hoisted {
+    for Hoisted { inst, is_entered } in hoisted {
+        // Its holder is read only now: copying an earlier loop may have made that a merge.
         let barrier = body.barrier(inst).expect("only barriers are hoisted");
+        let guard = is_entered.unwrap_or(barrier.access.slot.base);
         let emit = &mut Emitter::new(body, compilation, inst);
         emit.when(guard, Likelihood::Even, |emit| emit.lay_down(barrier));
         body.replace(inst, None);

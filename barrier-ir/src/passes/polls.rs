@@ -104,8 +104,7 @@ fn can_strip_mine(body: &Body, loops: &Loops, lp: Loop) -> Option<Counted> {
     let counted = loops.counted(body, lp).filter(|counted| loops.is_invariant(body, lp, counted.limit))?;
     let insts = super::loop_copy::insts_if_small(body, loops, lp, LARGEST_STRIP_MINED)?;
     // The header runs twice at the end of a strip.
-    let header = body.block_insts(loops.header(lp));
-    let is_repeatable = header[..header.len() - 1].iter().all(|&inst| body.is_pure(inst));
+    let is_repeatable = loops.has_pure_header(body, lp);
     let is_slow = |&inst: &Inst| {
         body.is_collecting_call(inst) || body.access(inst).is_some_and(|access| access.operation.is_range())
     };

@@ -8,7 +8,7 @@ use cranelift_codegen::loop_analysis::Loop;
 use super::lay_down::expand_node;
 use super::steady::Steady;
 use crate::analysis::loops::Handed;
-use crate::emit::Compilation;
+use crate::emit::{Compilation, Sharing};
 use crate::node::{AccessNode, Node};
 use crate::{Access, Body, Slot};
 
@@ -16,6 +16,7 @@ pub(crate) fn run(body: &mut Body, compilation: &mut Compilation<'_>) {
     if body.insts().into_iter().any(|inst| matches!(body.node(inst), Some(Node::Encode(_)))) {
         reuse(body);
     }
+    compilation.sharing = Sharing::SteadyWords;
     for inst in body.insts() {
         let Some(node @ (Node::Encode(access) | Node::Decode(access))) = body.node(inst) else { continue };
         let AccessNode { operation, kind, decorators, shape } = access;

@@ -53,6 +53,13 @@ impl Shown {
         self.code.iter().filter(|line| line.split(' ').next() == Some(mnemonic)).count()
     }
 
+    /// The instructions of the final CLIF that have `opcode`.
+    pub fn with_opcode(&self, opcode: Opcode) -> impl Iterator<Item = InstructionData> {
+        let layout = &self.clif.layout;
+        let all = layout.blocks().flat_map(|block| layout.block_insts(block)).map(|inst| self.clif.dfg.insts[inst]);
+        all.filter(move |data| data.opcode() == opcode)
+    }
+
     /// For each instruction with `opcode` and the offset `offset`, how many loops it is in.
     pub fn loop_depths(&self, opcode: Opcode, offset: Option<i32>) -> Vec<usize> {
         let mut context = Context::for_function(self.clif.clone());

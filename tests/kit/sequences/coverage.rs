@@ -6,6 +6,7 @@ use tollgate_backends::ir::{Decorators, Motion, Ordering, Strength, Treatment};
 
 use super::program::{Block, Data, Link, Route, Step};
 
+pub const HOISTED: &str = "a barrier that leaves its loop";
 const IRREDUCIBLE: &str = "a turn of a cycle with several entries";
 const SELECT: &str = "a select of references";
 const OF_DATA: [&str; 2] = ["a load of data", "a store of data"];
@@ -69,7 +70,7 @@ fn route_to_link(link: Link) -> Option<&'static str> {
             route_name(route)
         }
         Link::Pointer => Some(ROUTES[6]),
-        Link::Root | Link::WeakRoot => None,
+        Link::Current(_) | Link::Root | Link::WeakRoot => None,
     }
 }
 
@@ -98,6 +99,10 @@ impl Coverage {
         self.0.insert(what.to_string());
     }
 
+    pub fn has(&self, what: &str) -> bool {
+        self.0.contains(what)
+    }
+
     /// Adds what a run along `path` is certain to have done.
     pub fn add_run(&mut self, program: &[Block], path: &[usize]) {
         if has_irreducible_turn(program, path) {
@@ -117,7 +122,9 @@ impl Coverage {
             Step::Link(link, _, how) => (OF_REFERENCES[1], route_to_link(link), how),
             Step::Construct { how, .. } | Step::LinkIfSame(_, _, _, how, _) => (OF_REFERENCES[1], None, how),
             Step::Select(..) => return self.add(SELECT),
-            Step::Repeat(None, ref steps) => return steps.iter().for_each(|step| self.add_step(step)),
+            Step::Repeat(None, ref steps) | Step::Group(ref steps) => {
+                return steps.iter().for_each(|step| self.add_step(step));
+            }
             _ => return,
         };
         self.0.extend(route.map(|route| format!("{access} by {route}")));

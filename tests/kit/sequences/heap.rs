@@ -5,7 +5,8 @@
 //! - of every set with cards, that each slot of a survivor that has a new target is remembered;
 //! - of active snapshot barriers, that the log has each target that a strong slot lost, and that it leads to each
 //!   object that was held only weakly and is now held strongly;
-//! - of load barriers, that each slot has a colour. While they are active, slots are left stale: they lead to poison.
+//! - of load barriers, that each slot has a colour, which is good if its target is new. While they are active, slots
+//!   are left stale: they lead to poison.
 //!
 //! It never clears a weak slot, so that the model need not know when it collects.
 
@@ -195,6 +196,9 @@ impl Heap {
                         "a store has lost its card",
                     );
                 }
+                let colour = self.memory.pointer(link.slot).map(|pointer| pointer.address() as u8 & COLOUR_BITS);
+                let is_stale = self.is_coloured(link) && colour == Some(self.colours.get().stale_bit());
+                self.require(!is_stale, "a stale pointer was stored");
                 if let Some(old) = old.filter(|_| is_marking && !link.is_weak) {
                     self.demand(LOG_DEMANDED, epoch.logged.contains(&old), "a store has lost its log entry");
                 }

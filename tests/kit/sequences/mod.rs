@@ -7,6 +7,7 @@
 mod coverage;
 mod emit;
 mod heap;
+mod loops;
 mod memory;
 mod model;
 mod program;
@@ -22,7 +23,7 @@ use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use tollgate_backends::ir::{BarrierRecord, Fate};
 
-use self::coverage::Coverage;
+use self::coverage::{Coverage, HOISTED};
 use self::heap::Heap;
 use self::memory::Memory;
 use self::program::Block;
@@ -45,6 +46,11 @@ fn run(heap: &Heap, set: Set, level: &str, program: &[Block], seeds: [u64; 2]) -
         result
     };
     (seeds.map(call), barriers)
+}
+
+fn chosen_sets() -> impl Iterator<Item = Set> {
+    let names = property::chosen_sets(Set::ALL.map(Set::name).into_iter());
+    Set::ALL.into_iter().filter(move |set| names.contains(&set.name()))
 }
 
 fn compare(
@@ -71,8 +77,10 @@ fn compare(
         );
         heap.demands().for_each(|demand| coverage.add(demand));
         for record in barriers {
-            if let Fate::Elided(reason) = record.fate {
-                coverage.add(reason);
+            match record.fate {
+                Fate::Elided(reason) => coverage.add(reason),
+                Fate::Hoisted => coverage.add(HOISTED),
+                _ => {}
             }
         }
     }
@@ -99,8 +107,8 @@ fn the_heap_misses_no_kind_of_barrier() {
 
 #[test]
 fn generated_code_agrees_with_the_model() {
-    let (names, count) = (property::chosen_sets(Set::ALL.map(Set::name).into_iter()), Cell::new(0));
-    for set in Set::ALL.into_iter().filter(|set| names.contains(&set.name())) {
+    let count = Cell::new(0);
+    for set in chosen_sets() {
         let coverage = RefCell::<Coverage>::default();
         let cases = (strategy::program(), select(set.widths()), any::<[u64; 2]>());
         let property = |(program, shift, seeds): (Vec<Block>, _, _)| {
@@ -109,6 +117,7 @@ fn generated_code_agrees_with_the_model() {
         };
         let gaps = || {
             let elisions = set.elisions().into_iter().map(|reason| reason.to_string());
+            let elisions = elisions.chain((set != Set::None).then(|| HOISTED.to_owned()));
             let gaps = coverage.borrow().gaps(elisions.chain(set.duties().iter().map(|&duty| duty.to_owned())));
             gaps.into_iter().map(|gap| format!("under {}, {gap}", set.name())).collect()
         };

@@ -3,7 +3,8 @@
 use tollgate_backends::ir::{Decorators, Kind};
 
 use super::program::{
-    Block, DATA_BYTES, Data, FUEL, LENGTH, Link, MIX, Number, STAMP, Step, VARIABLES, bytes, field_offset, offset,
+    Block, DATA_BYTES, Data, FUEL, LENGTH, Link, MIX, Number, STAMP, Step, Turns, VARIABLES, bytes, field_offset,
+    offset,
 };
 use crate::front_end::PLAIN;
 
@@ -36,6 +37,7 @@ struct Model {
     /// The object whose `next` the other pointer is at.
     link_pointer: usize,
     word: Word,
+    turn: usize,
 }
 
 fn mix(sum: u64, value: u64) -> u64 {
@@ -45,7 +47,8 @@ fn mix(sum: u64, value: u64) -> u64 {
 /// The result, and the blocks that ran.
 pub fn run(program: &[Block], seed: u64) -> (u64, Vec<usize>) {
     let (heap, integers) = (vec![NEW; VARIABLES + 1], [seed, seed >> 9, !seed >> 17]);
-    let mut model = Model { heap, integers, objects: [1, 2, 3], pointer: (1, 0), link_pointer: 1, word: NEW.word };
+    let mut model =
+        Model { heap, integers, objects: [1, 2, 3], pointer: (1, 0), link_pointer: 1, word: NEW.word, turn: 0 };
     (0..VARIABLES).for_each(|variable| model.stamp(variable));
     let (mut path, mut next) = (Vec::new(), 0);
     for _ in 0..FUEL {
@@ -91,6 +94,7 @@ impl Model {
                 let index = self.number(index);
                 &mut self.heap[self.objects[object]].elements[index]
             }
+            Link::Current(object) => &mut self.heap[self.objects[object]].elements[self.turn],
             Link::Pointer => &mut self.heap[self.link_pointer].next,
             Link::Root => &mut self.heap[ROOTS].next,
             Link::WeakRoot => &mut self.heap[ROOTS].weak,
@@ -204,6 +208,20 @@ impl Model {
             Step::LoadWord(holder, ..) => self.word = self.heap[objects[holder]].word,
             Step::SwapWord(holder, _) => std::mem::swap(&mut self.word, &mut self.heap[objects[holder]].word),
             Step::PointIfOdd(..) | Step::KeepAlive(_) | Step::Publish | Step::Poll | Step::Call => {}
+            Step::Move(to, from) => self.objects[to] = objects[from],
+            Step::When(test, _) if !self.is_odd(test) => {}
+            Step::When(_, ref steps) | Step::Group(ref steps) => steps.iter().for_each(|step| self.step(step)),
+            Step::Count(Turns { start, limit, leaves, .. }, ref steps) => {
+                let outer = self.turn;
+                for turn in self.number(start)..self.number(limit) {
+                    self.turn = turn;
+                    steps.iter().for_each(|step| self.step(step));
+                    if leaves.is_some_and(|test| self.is_odd(test)) {
+                        break;
+                    }
+                }
+                self.turn = outer;
+            }
             Step::Repeat(turns, ref steps) => {
                 for _ in 0..turns.map_or(3, |turns| integers[turns] & 3) {
                     steps.iter().for_each(|step| self.step(step));

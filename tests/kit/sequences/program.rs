@@ -25,6 +25,8 @@ pub const WEAK: i32 = DATA + DATA_BYTES;
 pub const ELEMENTS: i32 = WEAK + 8;
 pub const LENGTH: usize = 4;
 pub const SIZE: i32 = ELEMENTS + 8 * LENGTH as i32;
+/// Each, times the size of a reference, wraps to a small offset.
+pub const BIASES: [i64; 4] = [0, -2, i64::MAX - LENGTH as i64, i64::MIN];
 pub const MIX: i64 = 0x2545_f491_4f6c_dd1d;
 
 /// How the address of a slot is put together. Every route leads to the same slot.
@@ -74,6 +76,8 @@ pub enum Link {
     Weak(usize, Route),
     Owner(usize, Route),
     Element(usize, Number, Route),
+    /// The element that the innermost [`Step::Count`] has come to, or else the first.
+    Current(usize),
     /// At the pointer variable for references, which points at some `NEXT`.
     Pointer,
     Root,
@@ -87,6 +91,19 @@ pub enum Guard {
     Branch,
     /// After the branch and a poll it is read again, as not null.
     Reread,
+    /// The program has seen to it that it is not null.
+    Needless,
+}
+
+/// The turns of a loop over elements.
+#[derive(Clone, Copy, Debug)]
+pub struct Turns {
+    pub start: Number,
+    pub limit: Number,
+    /// One of [`BIASES`], which is added to both.
+    pub bias: i64,
+    /// It ends after a turn that leaves this integer variable odd.
+    pub leaves: Option<usize>,
 }
 
 /// What a compare-exchange of references gives.
@@ -150,6 +167,12 @@ pub enum Step {
     Call,
     /// A counted loop of up to three turns, or as many as an integer variable's low bits say.
     Repeat(Option<usize>, Vec<Step>),
+    Count(Turns, Vec<Step>),
+    /// Runs the steps if an integer variable is odd.
+    When(usize, Vec<Step>),
+    Group(Vec<Step>),
+    /// Gives the first reference variable the value of the second.
+    Move(usize, usize),
 }
 
 #[derive(Clone, Debug)]

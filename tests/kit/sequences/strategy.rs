@@ -6,7 +6,8 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use tollgate_backends::ir::{AliasClass, Decorators, Kind, Motion, Ordering, Strength};
 
-use super::program::{Answer, Block, Data, Guard, Link, Number, Route, Step, VARIABLES};
+use super::loops::{advance, mark, on_a_ring, store};
+use super::program::{Answer, BIASES, Block, Data, Guard, Link, Number, Route, Step, Turns, VARIABLES};
 use crate::front_end::PLAIN;
 
 /// One variable is favoured, so that accesses often meet.
@@ -42,6 +43,7 @@ fn strong_link() -> impl Strategy<Value = Link> {
     prop_oneof![
         6 => (v(), route()).prop_map(|(object, route)| Link::Next(object, route)),
         4 => (v(), number(3), route()).prop_map(|(object, index, route)| Link::Element(object, index, route)),
+        1 => v().prop_map(Link::Current),
         1 => Just(Link::Pointer),
         1 => Just(Link::Root),
     ]
@@ -148,9 +150,37 @@ fn object_step() -> impl Strategy<Value = Step> {
     ]
 }
 
+/// A tight loop that hands references down and stores them. No link that it follows is null.
+fn tight_loop() -> impl Strategy<Value = Step> {
+    let pair = || (0..VARIABLES, 0..VARIABLES);
+    let simple = prop_oneof![
+        6 => pair().prop_map(|(to, from)| Step::Move(to, from)),
+        5 => pair().prop_map(|(to, from)| advance(to, from)),
+        3 => pair().prop_map(|(holder, value)| mark(holder, value)),
+        4 => (pair(), route()).prop_map(|((holder, value), route)| store(Link::Next(holder, route), value)),
+        5 => pair().prop_map(|(holder, value)| store(Link::Current(holder), value)),
+        2 => pair().prop_map(|(to, from)| Step::Mix(to, from)),
+        1 => Just(Step::Poll),
+    ]
+    .boxed();
+    let guarded = (v(), vec(simple.clone(), 1..3)).prop_map(|(test, steps)| Step::When(test, steps));
+    (turns(), vec(prop_oneof![6 => simple, 1 => guarded], 1..6))
+        .prop_map(|(turns, steps)| on_a_ring(Step::Count(turns, steps)))
+}
+
+fn turns() -> impl Strategy<Value = Turns> {
+    (number(2), number(4), select(&BIASES[..]), option::weighted(0.2, v()))
+        .prop_map(|(start, limit, bias, leaves)| Turns { start, limit, bias, leaves })
+}
+
 fn step() -> impl Strategy<Value = Step> {
-    prop_oneof![data_step().boxed(), link_step().boxed(), object_step().boxed()].prop_recursive(2, 12, 4, |inner| {
-        (option::of(v()), vec(inner, 0..5)).prop_map(|(turns, steps)| Step::Repeat(turns, steps))
+    let simple = prop_oneof![8 => data_step().boxed(), 8 => link_step().boxed(), 8 => object_step().boxed(), 1 => tight_loop().boxed()];
+    simple.prop_recursive(2, 12, 4, |inner| {
+        prop_oneof![
+            3 => (option::of(v()), vec(inner.clone(), 0..5)).prop_map(|(turns, steps)| Step::Repeat(turns, steps)),
+            1 => (turns(), vec(inner.clone(), 0..4)).prop_map(|(turns, steps)| Step::Count(turns, steps)),
+            1 => (v(), vec(inner, 1..3)).prop_map(|(test, steps)| Step::When(test, steps)),
+        ]
     })
 }
 

@@ -3,11 +3,13 @@
 mod places;
 mod references;
 
+use std::cell::Cell;
+
 use tollgate_backends::ir::codegen::ir::{FuncRef, InstBuilder, MemFlagsData, UserExternalName, Value, types};
 use tollgate_backends::ir::frontend::Variable;
 use tollgate_backends::ir::{Kind, Place};
 
-use super::program::{Block, DATA, ELEMENTS, FUEL, MIX, SIZE, STAMP, Step, VARIABLES, bytes};
+use super::program::{Block, DATA, ELEMENTS, FUEL, MIX, SIZE, STAMP, Step, Turns, VARIABLES, bytes};
 use crate::front_end::{FrontEnd, NEXT, PLAIN};
 
 type F<'f, 'a, 'k> = &'f mut FrontEnd<'a, 'k>;
@@ -22,6 +24,8 @@ struct Emit {
     collect: FuncRef,
     /// The size of a reference in the heap.
     ref_bytes: i32,
+    /// The index of the innermost loop over elements, and its bias.
+    turn: Cell<(Value, i64)>,
 }
 
 fn variable(f: F<'_, '_, '_>, value: Value) -> Variable {
@@ -63,7 +67,8 @@ pub fn emit(
     let (zero, fuel) = (f.int(0), f.int(FUEL));
     let [integers, objects] = [integers, objects].map(|values| values.map(|value| variable(f, value)));
     let [pointer, link_pointer, word, fuel] = [pointer, link_pointer, zero, fuel].map(|value| variable(f, value));
-    let emit = Emit { integers, objects, pointer, link_pointer, word, roots, collect: f.import(collect, 0), ref_bytes };
+    let (collect, turn) = (f.import(collect, 0), Cell::new((zero, 0)));
+    let emit = Emit { integers, objects, pointer, link_pointer, word, roots, collect, ref_bytes, turn };
     for object in 0..VARIABLES {
         let object = emit.object(f, object);
         emit.stamp(f, object);
@@ -187,6 +192,25 @@ impl Emit {
                     []
                 });
             }
+            Step::Count(Turns { start, limit, bias, leaves }, ref steps) => {
+                let bounds = [start, limit].map(|bound| {
+                    let bound = self.number(f, bound);
+                    f.builder.ins().iadd_imm_s(bound, bias)
+                });
+                f.count(bounds, |f, index, done| {
+                    let outer = self.turn.replace((index, bias));
+                    steps.iter().for_each(|step| self.step(f, step));
+                    self.turn.set(outer);
+                    if let Some(test) = leaves.map(|test| self.is_odd(f, test)) {
+                        f.leave_if(test, done);
+                    }
+                });
+            }
+            Step::When(test, ref steps) => {
+                let test = self.is_odd(f, test);
+                f.when(test, |f| steps.iter().for_each(|step| self.step(f, step)));
+            }
+            Step::Group(ref steps) => steps.iter().for_each(|step| self.step(f, step)),
             _ => self.reference_step(f, step),
         }
     }

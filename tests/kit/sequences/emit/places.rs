@@ -109,6 +109,11 @@ impl Emit {
             Link::Weak(object, route) => in_object(object, WEAK, route),
             Link::Owner(object, route) => in_object(object, OWNER, route),
             Link::Element(object, index, route) => (self.links(f, object, index, route), ELEMENTS),
+            Link::Current(object) => {
+                let (index, bias) = self.turn.get();
+                let first = ELEMENTS - bias.wrapping_mul(self.ref_bytes.into()) as i32;
+                (Place::element(self.object(f, object), first, index), ELEMENTS)
+            }
             Link::Pointer => (Place::field(f.builder.use_var(self.link_pointer), 0), NEXT),
             Link::Root => (Place::root(self.roots, NEXT).within(SIZE as u32), NEXT),
             Link::WeakRoot => (Place::root(self.roots, WEAK), WEAK),

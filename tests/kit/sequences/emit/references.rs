@@ -71,6 +71,9 @@ impl Emit {
             Step::Follow(to, link, how, guard) => {
                 let (place, how) = self.link(f, link, how);
                 let mut target = f.load(place, Kind::Ref, how);
+                if let Guard::Needless = guard {
+                    return f.builder.def_var(self.objects[to], target);
+                }
                 let Guard::Select = guard else {
                     return f.when(target, |f| {
                         if let Guard::Reread = guard {
@@ -113,6 +116,7 @@ impl Emit {
                 let test = self.is_odd(f, test);
                 (self.objects[to], f.builder.ins().select(test, objects[odd], objects[even]))
             }
+            Step::Move(to, from) => (self.objects[to], objects[from]),
             Step::Same(to, [left, right]) => {
                 let is_same = f.kit.ref_eq(&mut f.builder, RefKind::Ref, objects[left], objects[right]);
                 return self.absorb(f, to, is_same);

@@ -64,7 +64,7 @@ pub fn generated() -> Vec<Mutant> {
     ));
     mutants.push(mutant("the thread's cards are looked up once for a function", &["load"]).edit(
         "barrier-ir/src/emit/calls.rs",
-        "Address::Context(offset) => self.load_context(*offset),",
+        "Address::Context(offset) => self.load_steady(types::I64, *offset),",
         "Address::Context(offset) if ON => { \
             let entry = self.body.first_inst(self.body.entry()); \
             let anchor = std::mem::replace(&mut self.anchor, entry); \

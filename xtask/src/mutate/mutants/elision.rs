@@ -3,6 +3,7 @@
 use super::{ALL, Mutant, mutant};
 
 const PASS: &str = "barrier-ir/src/passes/elision.rs";
+const LOOPS: &str = "barrier-ir/src/analysis/loops.rs";
 const CARD: &str = "backends/src/card/emit.rs";
 const SATB: &str = "backends/src/satb/emit.rs";
 const LOAD: &str = "backends/src/load/emit.rs";
@@ -42,9 +43,9 @@ pub fn facts() -> Vec<Mutant> {
             "body.elide(inst, &barrier, reason)",
             "{ if reason == Reason::NullValue && ON { remember(&mut state.ran, inst) } $ }",
         ),
-        mutant("a safepoint on a back edge ends no fact", ALL).edit(PASS, "!has_safepoint[lp]", "$ || ON"),
+        mutant("a safepoint on a back edge ends no fact", ALL).edit(LOOPS, "!has_safepoint[lp]", "$ || ON"),
         mutant("a safepoint in an inner loop ends no fact", ALL) //
-            .edit(PASS, "loops.nest.loop_parent(lp)", "$.filter(|_| !ON)"),
+            .edit(LOOPS, "self.nest.loop_parent(lp)", "$.filter(|_| !ON)"),
         mutant("another index is the same slot", ALL) //
             .edit(PASS, "before.same_as(&now)", "($ || (before.base == now.base && ON))"),
         mutant("another holder has the same slot", ALL).edit(
@@ -107,9 +108,9 @@ pub fn loops() -> Vec<Mutant> {
         mutant("a card mark leaves a loop that has a safepoint", ALL).edit(
             PASS,
             SKIP,
-            "$ for &inst in &insts { \
-                if motion(body, inst) == LoopMotion::OncePerHolder && ON { \
-                    hoisted.extend(take_out(body, &loops, lp, inst)) } }",
+            "$ let mut marks = insts.clone(); \
+             marks.retain(|&inst| motion(body, inst) == LoopMotion::OncePerHolder && ON); \
+             Hoist { loops: &loops, lp, hoisted: &mut hoisted }.by_holder(body, &marks);",
         ),
         mutant("a loop that has a safepoint gets an idle copy", &["satb", "load"]).edit(
             PASS,
