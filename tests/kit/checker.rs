@@ -17,7 +17,7 @@ use tollgate_backends::satb::SatbBarriers;
 use tollgate_backends::{Target, ThreadContext};
 
 use crate::front_end::{
-    FrontEnd, ID, NAN_BOXING, NEXT, PLAIN, WORD, cards, compile, compiler, environment, never_called,
+    FrontEnd, ID, NAN_BOXING, NEXT, PLAIN, UNROLLED, WORD, cards, compile, compiler, environment, never_called,
 };
 
 struct NeverHeals;
@@ -259,4 +259,23 @@ fn a_front_end_that_hides_a_reference_in_an_integer_is_found_out() {
         f.builder.ins().store(MemFlagsData::trusted(), address, holder, ID);
         object
     });
+}
+
+#[test]
+fn a_range_mark_needs_its_sweep_and_the_test_of_each_turn() {
+    let compiler = compiler(Target::HOST, environment(cards()));
+    let (context, compiled) = compile(&compiler, PARAMETERS, |f, [array, value, turns, _]| {
+        f.repeat(turns, [], |f, index, []| (f.store(element(array, index), Kind::Ref, value, PLAIN), []).1);
+        value
+    })
+    .unwrap();
+    let claims = compiled.claims.unwrap();
+    let is_needed = |&inst: &Inst| {
+        let InstructionData::Brif { blocks: [_, destination], .. } = context.func.dfg.insts[inst] else { return false };
+        let mut mutant = context.func.clone();
+        mutant.dfg.insts[inst] = InstructionData::Jump { opcode: Opcode::Jump, destination };
+        compiler.check(&mutant, &claims).is_err_and(|error| error.to_string().contains("without its card mark"))
+    };
+    // The other two skip the sweep, and end it at its first card.
+    assert_eq!(insts(&context.func).into_iter().filter(is_needed).count(), UNROLLED + 2);
 }

@@ -16,6 +16,7 @@ mod optimiser;
 #[path = "../common/property.rs"]
 mod property;
 mod ranges;
+mod reusable_bits;
 mod safepoints;
 mod selects;
 mod sequences;

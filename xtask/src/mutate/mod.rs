@@ -41,7 +41,7 @@ impl<'a> Row<'a> {
         let mut row = Self { mutant, set, noticed: Vec::new(), evidence: String::new() };
         for detector in Detector::ALL {
             let is_settled = quick && (row.is_exposed_by_a_run() || mutant.excuse.is_some());
-            let is_asked = if detector == Detector::Checker { mutant.is_generated } else { !is_settled };
+            let is_asked = if detector == Detector::Checker { mutant.is_checked } else { !is_settled };
             if !is_asked {
                 row.noticed.push(None);
                 continue;

@@ -99,8 +99,10 @@ pub fn build(tree: &Path, scratch: &Path, sets: &[&'static str]) -> io::Result<V
             add(&[Detector::Checker, Detector::Matrix], set, &matrix, &[&["--exact", &name]]);
         }
         add(&[Detector::Checker, Detector::Matrix], set, &kit, &[&["safepoints::", "escape::", "--skip", "stack_map"]]);
+        add(&[Detector::Checker, Detector::Matrix], set, &kit, &[&["sequences::loops::"]]);
+        add(&[Detector::Matrix], set, &kit, &[&["ranges::", "reusable_bits::", "selects::"]]);
         add(&[Detector::Verify], set, &runtime, &[&["--nocapture", &format!("faults::old_at_birth::{set}")]]);
-        add(&[Detector::Properties], set, &kit, &[&["sequences::"]]);
+        add(&[Detector::Properties], set, &kit, &[&["sequences::", "--skip", "loops::"]]);
         add(&[Detector::Properties], set, &generated, &[]);
         add(&[Detector::Properties], set, &archive, &[&["graphs::"]]);
         add(&[Detector::Properties], set, &loader, &[&["properties::"]]);

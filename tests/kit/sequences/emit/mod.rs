@@ -193,11 +193,14 @@ impl Emit {
                 });
             }
             Step::Count(Turns { start, limit, bias, leaves }, ref steps) => {
-                let bounds = [start, limit].map(|bound| {
+                let [start, limit] = [start, limit].map(|bound| {
                     let bound = self.number(f, bound);
                     f.builder.ins().iadd_imm_s(bound, bias)
                 });
-                f.count(bounds, |f, index, done| {
+                // It changes nothing, but Cranelift would add a constant afresh on each turn, and the limit would vary.
+                let least = f.int(bias);
+                let limit = f.builder.ins().smax(limit, least);
+                f.count([start, limit], |f, index, done| {
                     let outer = self.turn.replace((index, bias));
                     steps.iter().for_each(|step| self.step(f, step));
                     self.turn.set(outer);

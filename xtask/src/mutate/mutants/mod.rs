@@ -2,6 +2,7 @@
 
 mod barriers;
 mod elision;
+mod motion;
 mod roots;
 
 pub const ALL: &[&str] = &["card", "satb", "load"];
@@ -23,15 +24,15 @@ pub struct Mutant {
     pub name: String,
     /// The barrier sets that it is tried under.
     pub sets: &'static [&'static str],
-    /// Whether it changes generated code, so that the checker must object.
-    pub is_generated: bool,
+    /// Whether it costs generated code a barrier, a root or a fence, so that the checker must object.
+    pub is_checked: bool,
     /// Why no run on this machine can expose it, if that is so.
     pub excuse: Option<&'static str>,
     edits: Vec<Edit>,
 }
 
 fn mutant(name: impl Into<String>, sets: &'static [&'static str]) -> Mutant {
-    Mutant { name: name.into(), sets, is_generated: true, excuse: None, edits: Vec::new() }
+    Mutant { name: name.into(), sets, is_checked: true, excuse: None, edits: Vec::new() }
 }
 
 impl Mutant {
@@ -41,7 +42,11 @@ impl Mutant {
     }
 
     fn in_host_code(self) -> Self {
-        Self { is_generated: false, ..self }
+        self.unchecked()
+    }
+
+    fn unchecked(self) -> Self {
+        Self { is_checked: false, ..self }
     }
 
     fn excused(self, why: &'static str) -> Self {
@@ -52,6 +57,7 @@ impl Mutant {
 pub fn all() -> Vec<Mutant> {
     [barriers::generated, barriers::twins, elision::facts, elision::loops, elision::escape]
         .into_iter()
+        .chain([motion::holders, motion::ranges, motion::sharing, motion::branches])
         .chain([roots::stack_maps, roots::fences, roots::loader])
         .flat_map(|family| family())
         .collect()
