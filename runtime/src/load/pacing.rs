@@ -14,10 +14,13 @@ const MAX_EDEN: usize = 256 << 20;
 const EDEN_PERCENT: usize = 45;
 /// The same while young cycles are skipped. Little is copied then.
 const WHOLE_EDEN_PERCENT: usize = 70;
+const CRAMPED_EDEN_DIVISOR: usize = 4;
 /// A whole cycle starts when old regions have taken this much of the room that the last one left.
 const OLD_GROWTH_PERCENT: usize = 60;
 /// Regions are chosen for copying in rounds, the sparsest first. One that is expected to be fuller stays in place.
-pub(super) const SPARSE_PERCENTS: [usize; 3] = [20, 45, 70];
+/// The last round is only for a cramped heap.
+const SPARSE_PERCENTS: [usize; 5] = [20, 45, 58, 70, FULLEST_PERCENT];
+pub(super) const FULLEST_PERCENT: usize = 85;
 /// With more live data than this, a program would do little but collect.
 const MAX_LIVE_PERCENT: usize = 92;
 /// While new objects are promoted at once, one cycle in so many checks that this still pays.
@@ -77,6 +80,8 @@ pub(super) struct Pacing {
     /// What the last young cycle reached, and the last whole one.
     young_live: usize,
     live: usize,
+    /// The garbage that the last whole cycle left in regions that could be emptied.
+    pub stranded: usize,
     /// The size of the old regions that calls for a whole cycle.
     whole_at: usize,
     /// So much survives that young cycles would only add work, so every cycle is a whole one.
@@ -97,6 +102,7 @@ impl Pacing {
             ages: Default::default(),
             young_live: 0,
             live: 0,
+            stranded: 0,
             whole_at: capacity / 100 * OLD_GROWTH_PERCENT,
             skips_young: false,
             headroom: 0,
@@ -111,9 +117,11 @@ impl Pacing {
     }
 
     pub fn due(&self, allocated: usize, bytes: usize, free: usize, old: usize) -> Option<Scope> {
-        let share = |percent: usize| (free + allocated) / 100 * percent;
+        let room = free + allocated;
+        let is_cramped = self.is_cramped(room);
+        let share = |percent: usize| room / 100 * percent / if is_cramped { CRAMPED_EDEN_DIVISOR } else { 1 };
         let eden = if self.skips_young { share(WHOLE_EDEN_PERCENT) } else { share(EDEN_PERCENT).min(self.eden_wanted) };
-        let is_whole = self.skips_young || old > self.whole_at || (self.stress && self.cycles % 3 == 2);
+        let is_whole = self.skips_young || is_cramped || old > self.whole_at || (self.stress && self.cycles % 3 == 2);
         (allocated > 0 && allocated + bytes > eden).then_some(if is_whole { Scope::Whole } else { Scope::Young })
     }
 
@@ -122,12 +130,22 @@ impl Pacing {
         (self.live + bytes) * 100 > self.capacity * MAX_LIVE_PERCENT
     }
 
+    /// Garbage among old objects is freed only by copying them. While it outweighs the free space, that goes to copies.
+    fn is_cramped(&self, free: usize) -> bool {
+        self.stranded > free
+    }
+
     fn reserve(&self) -> usize {
         self.capacity / 32
     }
 
     pub fn can_spare(&self, bytes: usize, free: usize) -> bool {
         !self.is_full(0) && bytes.next_multiple_of(REGION_BYTES) + self.reserve() <= free
+    }
+
+    /// The fullest region that each round chooses, and how much a cycle may plan to copy into `free` bytes.
+    pub fn appetite(&self, free: usize) -> (&'static [usize], usize) {
+        if self.is_cramped(free) { (&SPARSE_PERCENTS, free / 8 * 7) } else { (&SPARSE_PERCENTS[..4], free / 2) }
     }
 
     pub fn forecast(&self) -> Forecast {
@@ -153,6 +171,7 @@ impl Pacing {
         self.condemned = condemned.max(1);
         self.expected = (last + last / 4).clamp(condemned / 4, condemned).max(1);
         let for_copies = ((planned + planned / 4).max(free / 8) + self.reserve() + 2 * REGION_BYTES).min(free);
+        let for_copies = if self.is_cramped(free) && scope == Scope::Whole { free } else { for_copies };
         self.headroom = free - for_copies;
         if self.stress {
             // Each small buffer takes a region, so a thread does not get far ahead.
@@ -214,5 +233,21 @@ impl Pacing {
         let grown = |from: usize, percent: usize| from + self.capacity.saturating_sub(from) / 100 * percent;
         // Garbage among the live objects brings the next one forward, since that will copy them out.
         (self.live, self.whole_at) = (live, grown(live, OLD_GROWTH_PERCENT).max(grown(old, OLD_GROWTH_PERCENT / 3)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MB: usize = 1 << 20;
+
+    #[test]
+    fn a_cramped_heap_spends_its_free_space_on_copies() {
+        let plan = |stranded| {
+            let mut pacing = Pacing { stranded, ..Pacing::new(100 * MB, false) };
+            (pacing.due(MB, 8, 3 * MB, 50 * MB), pacing.start(Scope::Whole, 90 * MB, 0, 4 * MB) == 4 * MB)
+        };
+        assert_eq!([plan(3 * MB), plan(5 * MB)], [(None, false), (Some(Scope::Whole), true)]);
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::pacing::{Forecast, Outcome, Pacing, SPARSE_PERCENTS, Survival};
+use super::pacing::{FULLEST_PERCENT, Forecast, Outcome, Pacing, Survival};
 use super::tables::{Epoch, Fate, Scope, Tables};
 use crate::collector::Grant;
 use crate::generational::{Claim, LARGE_BYTES, Regions, Use};
@@ -157,11 +157,12 @@ impl Pool {
         // What lies above this fits the free regions below it, and copies go to the lowest.
         let packed_end = tables.space.range().end - free;
         self.planned = 0;
-        for (round, sparse) in SPARSE_PERCENTS.into_iter().enumerate() {
+        let (rounds, most) = self.pacing.appetite(free);
+        for (round, sparse) in rounds.iter().enumerate() {
             for (age, regions) in self.by_age[..if scope == Scope::Whole { AGES } else { OLD }].iter().enumerate() {
                 for region in regions.iter().filter(|region| round == 0 || !tables.fate(region.start).moves()) {
                     let expected = region.live * percents[age] / 100;
-                    let is_worth_it = expected * 100 < REGION_BYTES * sparse && self.planned + expected <= free / 2;
+                    let is_worth_it = expected * 100 < REGION_BYTES * sparse && self.planned + expected <= most;
                     let moves = !region.is_large && (is_worth_it || (self.wants_run && region.start >= packed_end));
                     self.planned += if moves { expected } else { 0 };
                     tables.set_fate(region.start, Fate::new(age == OLD, age != EDEN || promotes_eden, moves));
@@ -226,12 +227,17 @@ impl Pool {
     pub fn end_cycle(&mut self, cycle: &Cycle, outcome: &Outcome) {
         self.cycles_ended += 1;
         self.wholes_ended += u64::from(cycle.scope == Scope::Whole);
+        if cycle.scope == Scope::Whole {
+            let is_sparse = |region: &&Region| !region.is_large && region.live * 100 < REGION_BYTES * FULLEST_PERCENT;
+            self.pacing.stranded =
+                self.by_age[OLD].iter().filter(is_sparse).map(|region| REGION_BYTES - region.live).sum();
+        }
         self.pacing.end(cycle.scope, cycle.allocated, outcome, self.bytes_of(OLD));
     }
 
     /// Makes all that a compaction left below `top` old, and forgets the rest.
     pub fn restart(&mut self, tables: &Tables, used_before: Range<usize>, top: usize, live_bytes: usize) {
-        (self.by_age, self.allocated) = Default::default();
+        (self.by_age, self.allocated, self.pacing.stranded) = Default::default();
         for start in used_before.step_by(REGION_BYTES) {
             if start < top {
                 self.add(tables, OLD, Region::full(start));
