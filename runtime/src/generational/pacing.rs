@@ -108,8 +108,10 @@ impl Pacing {
         } else if percent >= grow_from && self.plan.eden_bytes == self.eden_wanted {
             let factor = if percent >= 25 && self.eden_wanted < CACHED_EDEN / 2 { 4 } else { 2 };
             self.eden_wanted = (self.eden_wanted * factor).min(MAX_EDEN);
-        } else if self.cheap_run >= 4 {
-            self.eden_wanted = (self.eden_wanted / 2).max(MIN_EDEN);
+        } else if self.cheap_run >= 2 {
+            // A phase in which nothing survives may be short, so eden hurries back into the cache.
+            let factor = if cost * 1000 < survival.allocated { 32 } else { 2 };
+            self.eden_wanted = (self.eden_wanted / factor).max(MIN_EDEN);
             self.cheap_run = 0;
         }
 
@@ -183,5 +185,26 @@ impl Pacing {
             },
             tenuring_age: (self.collections % usize::from(MAX_TENURING_AGE + 1)) as u8,
         };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn eden_grows_with_survival_and_returns_at_once_when_nothing_survives() {
+        let mut pacing = Pacing::new(1 << 30, false);
+        let mut eden_after = |per_mille: usize, collections| {
+            for _ in 0..collections {
+                let allocated = pacing.plan.eden_bytes;
+                pacing
+                    .after_young(Survival { allocated, bytes: allocated / 1000 * per_mille, ..Survival::default() }, 1);
+                pacing.replan(1 << 30, 1);
+            }
+            pacing.plan.eden_bytes
+        };
+        let sizes = [eden_after(50, 9), eden_after(2, 2), eden_after(0, 1), eden_after(0, 1)];
+        assert_eq!(sizes, [CACHED_EDEN, CACHED_EDEN / 2, CACHED_EDEN / 2, MIN_EDEN]);
     }
 }
