@@ -1,7 +1,9 @@
 //! A function with its nodes, and the small edits that every pass needs.
 
+use cranelift_codegen::ir::instructions::CallInfo;
 use cranelift_codegen::ir::{
-    Block, Function, Inst, InstBuilder, InstructionData, Opcode, RelSourceLoc, SourceLoc, Type, Value, types,
+    Block, ExternalName, Function, Inst, InstBuilder, InstructionData, Opcode, RelSourceLoc, SourceLoc, Type,
+    UserExternalName, Value, types,
 };
 use smallvec::SmallVec;
 
@@ -49,6 +51,20 @@ impl Body {
         }
         body.func.params.ensure_base_srcloc(SourceLoc::new(0));
         body
+    }
+
+    /// The functions that it calls by name, some perhaps twice. From [`Stage::Optimised`](crate::Stage::Optimised) on,
+    /// those that were inlined are not among them.
+    pub fn callees(&self) -> impl Iterator<Item = &UserExternalName> {
+        self.insts().into_iter().filter_map(|inst| {
+            let CallInfo::Direct(callee, _) =
+                self.func.dfg.insts[inst].analyze_call(&self.func.dfg.value_lists, &self.func.dfg.exception_tables)
+            else {
+                return None;
+            };
+            let ExternalName::User(name) = self.func.dfg.ext_funcs[callee].name else { return None };
+            Some(&self.func.params.user_named_funcs()[name])
+        })
     }
 
     /// Instructions may share a table of edges, and the passes edit edges in place.

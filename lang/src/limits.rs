@@ -32,7 +32,10 @@ const STACK_BYTES_PER_LEVEL: usize = 32 << 10;
 /// If the thread cannot be started.
 pub fn with_tree_stack<T: Send>(walk: impl FnOnce() -> T + Send) -> io::Result<T> {
     thread::scope(|scope| {
-        let builder = thread::Builder::new().stack_size(MAX_NESTING as usize * STACK_BYTES_PER_LEVEL);
-        Ok(builder.spawn_scoped(scope, walk)?.join().unwrap_or_else(|payload| panic::resume_unwind(payload)))
+        Ok(tree_thread().spawn_scoped(scope, walk)?.join().unwrap_or_else(|payload| panic::resume_unwind(payload)))
     })
+}
+
+pub(crate) fn tree_thread() -> thread::Builder {
+    thread::Builder::new().stack_size(MAX_NESTING as usize * STACK_BYTES_PER_LEVEL)
 }

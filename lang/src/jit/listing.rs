@@ -9,6 +9,7 @@ use tollgate_backends::{Error, MachineCode, Target};
 use tollgate_heap_loader::{StubFunction, stub_functions};
 use tollgate_runtime::ArrayType;
 
+use super::host::Host;
 use super::traps::kind_of;
 use super::unit::{Callee, Output, Unit};
 use crate::limits::with_tree_stack;
@@ -62,7 +63,8 @@ pub fn list_stage(
         if stage == Some(Stage::Nodes) {
             isa = isa_with(&*isa, &[("opt_level", "none")])?;
         }
-        let unit = Unit::new(machine, &*isa, &mut linker)?;
+        let mut unit = Unit::new(machine, &*isa, &mut linker)?;
+        unit.hosts = Host::ALL.into_iter().map(|host| unit.link(&mut linker, host)).collect::<Result<_, _>>()?;
         let legend = Names { unit: &unit, linker: &linker };
         let list_one = |&function: &FunctionId| {
             let mut blocks = Vec::new();

@@ -77,8 +77,11 @@ impl Jit {
         });
         unit.first_id = ids.collect::<Result<Vec<_>, _>>()?[0].as_u32();
 
-        let (outputs, can_start) =
+        let (mut outputs, can_start) =
             schedule::compile_reachable(&unit, machine.initialisers().chain([machine.program().main]).collect())?;
+        let mut linker = Naming { linker: ModuleLinker::new(module, ContextSource::PinnedRegister), stubs };
+        unit.link_called_hosts(&mut linker, &mut outputs)?;
+        let stubs = linker.stubs;
         let (mut trampolines, mut starts) = (FxHashMap::default(), Vec::new());
         for output in &outputs {
             output.code.define(module)?;

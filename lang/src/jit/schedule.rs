@@ -1,5 +1,6 @@
 //! Compiles, on all cores, the functions that can run. One that is inlined wherever it is called is not among them.
 
+use std::collections::VecDeque;
 use std::num::NonZero;
 use std::panic::resume_unwind;
 use std::thread;
@@ -7,20 +8,27 @@ use std::thread;
 use parking_lot::{Condvar, Mutex};
 use rustc_hash::FxHashSet;
 use tollgate_backends::Error;
-use tollgate_backends::cranelift_module::ModuleRelocTarget;
 use tollgate_backends::ir::codegen::Context;
-use tollgate_backends::ir::codegen::ir::UserExternalName;
+use tollgate_backends::ir::{Body, Stage};
 
 use super::unit::{Callee, Output, Unit};
-use crate::limits::with_tree_stack;
+use crate::limits::tree_thread;
 use crate::tree::FunctionId;
 
 const MOST_THREADS: usize = 8;
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Task {
+    Compile(Callee),
+    /// Lowers a function that another will soon want to inline or call. It is for a thread that would be idle.
+    Lower(Callee),
+}
+
 #[derive(Default)]
 struct Queue {
-    waiting: Vec<Callee>,
-    seen: FxHashSet<Callee>,
+    /// The most urgent is last.
+    waiting: VecDeque<Task>,
+    seen: FxHashSet<Task>,
     in_progress: usize,
     /// The functions that a thread can start in.
     starts: FxHashSet<FunctionId>,
@@ -29,11 +37,16 @@ struct Queue {
 impl Queue {
     fn add_starts(&mut self, starts: Vec<FunctionId>) {
         self.starts.extend(&starts);
-        self.add(starts.into_iter().map(Callee::Function));
+        self.add(starts.into_iter().map(Callee::Function).map(Task::Compile));
     }
 
-    fn add(&mut self, callees: impl IntoIterator<Item = Callee>) {
-        self.waiting.extend(callees.into_iter().filter(|&callee| self.seen.insert(callee)));
+    fn add(&mut self, tasks: impl IntoIterator<Item = Task>) {
+        for task in tasks.into_iter().filter(|&task| self.seen.insert(task)) {
+            match task {
+                Task::Compile(_) => self.waiting.push_back(task),
+                Task::Lower(_) => self.waiting.push_front(task),
+            }
+        }
     }
 }
 
@@ -54,29 +67,34 @@ impl Drop for Turn<'_> {
 }
 
 impl Schedule {
-    fn next(&self) -> Option<(Callee, Turn<'_>)> {
+    fn next(&self) -> Option<(Task, Turn<'_>)> {
         let mut queue = self.queue.lock();
         self.changed.wait_while(&mut queue, |queue| queue.waiting.is_empty() && queue.in_progress > 0);
-        let callee = queue.waiting.pop()?;
+        let task = queue.waiting.pop_back()?;
         queue.in_progress += 1;
-        Some((callee, Turn(self)))
+        Some((task, Turn(self)))
+    }
+
+    fn add_callees(&self, unit: &Unit<'_>, body: &Body, task: fn(Callee) -> Task) {
+        let tasks: Vec<Task> = body.callees().filter_map(|symbol| unit.callee_of(symbol)).map(task).collect();
+        self.queue.lock().add(tasks);
+        self.changed.notify_all();
     }
 
     fn work(&self, unit: &Unit<'_>) -> Result<Vec<Output>, Error> {
         let (mut context, mut outputs) = (Context::new(), Vec::new());
-        while let Some((callee, _turn)) = self.next() {
-            let output = unit.compile(&mut context, callee, &mut |_, _| {})?;
-            let called = output.code.relocations.iter().filter_map(|relocation| match relocation.name {
-                ModuleRelocTarget::User { namespace, index } => {
-                    unit.callee_of(&UserExternalName::new(namespace, index))
-                }
-                _ => None,
-            });
-            let mut queue = self.queue.lock();
-            queue.add(called);
-            queue.add_starts(std::mem::take(&mut *unit.spawned.lock()));
-            drop(queue);
-            outputs.push(output);
+        // Other threads start on a function's callees as soon as it is known which are left.
+        let watch = &mut |stage, body: &Body| match stage {
+            Stage::Nodes => self.add_callees(unit, body, Task::Lower),
+            Stage::Optimised => self.add_callees(unit, body, Task::Compile),
+            _ => {}
+        };
+        while let Some((task, _turn)) = self.next() {
+            match task {
+                Task::Compile(callee) => outputs.push(unit.compile(&mut context, callee, watch)?),
+                Task::Lower(callee) => unit.body(callee).iter().for_each(|body| watch(Stage::Nodes, body)),
+            }
+            self.queue.lock().add_starts(std::mem::take(&mut *unit.spawned.lock()));
         }
         Ok(outputs)
     }
@@ -93,11 +111,11 @@ pub(super) fn compile_reachable(
         thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS).min(unit.program.functions.len());
     let mut outputs = thread::scope(|scope| {
         // Where a thread cannot be started, the others do its share.
-        let helper = || thread::Builder::new().spawn_scoped(scope, || with_tree_stack(|| schedule.work(unit))).ok();
+        let helper = || tree_thread().spawn_scoped(scope, || schedule.work(unit)).ok();
         let helpers: Vec<_> = (1..threads).filter_map(|_| helper()).collect();
         let mut outputs = schedule.work(unit)?;
         for helper in helpers {
-            outputs.extend(helper.join().unwrap_or_else(|panic| resume_unwind(panic)).unwrap_or(Ok(Vec::new()))?);
+            outputs.extend(helper.join().unwrap_or_else(|panic| resume_unwind(panic))?);
         }
         Ok::<_, Error>(outputs)
     })?;

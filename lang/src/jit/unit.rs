@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use cranelift_entity::EntityRef;
 use parking_lot::Mutex;
-use tollgate_backends::cranelift_module::FuncId;
+use tollgate_backends::cranelift_module::{FuncId, ModuleRelocTarget};
 use tollgate_backends::ir::codegen::Context;
 use tollgate_backends::ir::codegen::ir::{AbiParam, Signature, UserExternalName, types};
 use tollgate_backends::ir::codegen::isa::TargetIsa;
@@ -16,6 +16,9 @@ use super::host::{self, Host};
 use super::lower::lower;
 use crate::machine::{Cell, Layout, Machine};
 use crate::tree::{FunctionId, Program, Type};
+
+/// A namespace that no module uses.
+const UNLINKED: u32 = 2;
 
 /// A function that has generated code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,7 +38,7 @@ pub(super) struct Unit<'a> {
     pub layout: &'a Layout,
     pub strings: StringLayout,
     pub compiler: Compiler,
-    /// The exit of each [`Host`].
+    /// The exit of each [`Host`]. At first it is the host's number in [`UNLINKED`].
     pub hosts: Vec<UserExternalName>,
     /// The functions that the code lowered so far can start a thread in.
     pub spawned: Mutex<Vec<FunctionId>>,
@@ -61,22 +64,37 @@ impl<'a> Unit<'a> {
             Address::Constant(address) => address as usize,
             other => unreachable!("the language's linkers give constants, not {other:?}"),
         });
-        let mut unit = Self {
+        Ok(Self {
             program,
             layout,
             strings: heap.string_layout(),
             compiler: Compiler::new(isa, environment)?,
-            hosts: Vec::new(),
+            hosts: Host::ALL.map(|host| UserExternalName::new(UNLINKED, host as u32)).into(),
             spawned: Mutex::default(),
             first_id: 0,
             cells,
             bodies: (0..=program.functions.len()).map(|_| OnceLock::new()).collect(),
-        };
-        for host in Host::ALL {
-            let ((name, code), (parameters, result)) = (host.name_and_code(), host.types());
-            unit.hosts.push(linker.exit(name, &unit.signature(parameters, result), code)?);
+        })
+    }
+
+    pub fn link(&self, linker: &mut dyn Linker, host: Host) -> Result<UserExternalName, Error> {
+        let ((name, code), (parameters, result)) = (host.name_and_code(), host.types());
+        linker.exit(name, &self.signature(parameters, result), code)
+    }
+
+    /// Makes the exits that `outputs` call, and no others: each costs a compilation.
+    pub fn link_called_hosts(&self, linker: &mut dyn Linker, outputs: &mut [Output]) -> Result<(), Error> {
+        let mut exits = [const { None }; Host::ALL.len()];
+        for relocation in outputs.iter_mut().flat_map(|output| &mut output.code.relocations) {
+            if let ModuleRelocTarget::User { namespace: UNLINKED, index } = relocation.name {
+                let exit = match &mut exits[index as usize] {
+                    Some(exit) => exit,
+                    unmade => unmade.insert(self.link(linker, Host::ALL[index as usize])?),
+                };
+                relocation.name = ModuleRelocTarget::user(exit.namespace, exit.index);
+            }
         }
-        Ok(unit)
+        Ok(())
     }
 
     pub fn callees(&self) -> impl Iterator<Item = Callee> + use<> {
@@ -146,7 +164,7 @@ impl<'a> Unit<'a> {
     }
 
     /// Lowers a function when it is first needed. The caller's stack fits a walk of the tree.
-    fn body(&self, callee: Callee) -> &Result<Body, String> {
+    pub fn body(&self, callee: Callee) -> &Result<Body, String> {
         self.bodies[self.index_of(callee)].get_or_init(|| lower(self, callee).map_err(|error| error.to_string()))
     }
 
