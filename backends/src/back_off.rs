@@ -12,7 +12,7 @@ use crate::ThreadContext;
 
 /// A loss this soon after the last shows that the thread does little but contend.
 const SOON: Duration = Duration::from_micros(1);
-const SHORTEST_WAIT: Duration = Duration::from_nanos(250);
+const SHORTEST_WAIT: Duration = Duration::from_nanos(100);
 const LONGEST_WAIT: Duration = Duration::from_micros(32);
 
 thread_local! {
@@ -20,8 +20,9 @@ thread_local! {
     static LAST: Cell<Option<(Instant, Duration)>> = const { Cell::new(None) };
 }
 
+/// The wait grows only if two losses in three come soon. Short of that, threads do more side by side than in turn.
 fn next_wait(last_wait: Duration, since: Duration) -> Duration {
-    if since < SOON { (last_wait * 4).clamp(SHORTEST_WAIT, LONGEST_WAIT) } else { last_wait / 2 }
+    if since < SOON { (last_wait * 2).clamp(SHORTEST_WAIT, LONGEST_WAIT) } else { last_wait / 4 }
 }
 
 pub(crate) extern "C" fn back_off(thread: &ThreadContext) {
