@@ -141,7 +141,7 @@ impl Thread<'_> {
     }
 
     /// Gives the innermost frame all its registers. The result is its function's first instruction.
-    #[inline]
+    #[inline(always)]
     fn make_room(&mut self) -> usize {
         let entry = self.code.functions[self.frame.function];
         let end = self.frame.scalars + entry.frame.scalars as usize;

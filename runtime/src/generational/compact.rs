@@ -17,12 +17,10 @@ use crate::memory::{BLOCK_BYTES, Bitmap, BlockTable, REGION_BYTES, bit_index, po
 use crate::object::{ALIGNMENT, Header, object_at};
 use crate::steps::Step;
 use crate::threads::World;
-use crate::trace::{Backlog, Refs, prefetch, slots, with_bit_instructions, with_refs};
+use crate::trace::{Backlog, Refs, Stride, prefetch, slots, with_bit_instructions, with_refs};
 
 /// The start of the heap stays in place for as long as its garbage is under this share of the room that is gained.
 const DEAD_WOOD_SHARE: usize = 32;
-/// A small object is moved as one of these, if that overwrites nothing live.
-type Stride = [u64; 4];
 
 /// What a full collection did.
 pub(crate) struct Compaction {
@@ -184,6 +182,7 @@ impl Slide<'_> {
                 let shape = types.shape_of(header);
                 let (size, object) = (shape.size(header), self.forward(object_at(from)));
                 let to = object.address();
+                // A small object is moved as one stride, if that overwrites nothing live.
                 if size <= size_of::<Stride>() && from - to >= size_of::<Stride>() {
                     pointer::<Stride>(to).write(pointer::<Stride>(from).read());
                 } else if from != to {

@@ -49,12 +49,7 @@ fn go_ahead(heap: Range<usize>, used_ends: &Receiver<usize>) {
     loop {
         let news = if pages.is_empty() { used_ends.recv().map_err(Into::into) } else { used_ends.try_recv() };
         match news {
-            Ok(used_end) => {
-                // Users that have caught up take the next page themselves, while this thread takes the one after.
-                let next = used_end.next_multiple_of(HUGE_PAGE);
-                let lead = (next - heap.start - HUGE_PAGE).min(LEAD);
-                pages = if pages.start > next { pages.start } else { next + HUGE_PAGE }..(next + lead).min(heap.end);
-            }
+            Ok(used_end) => pages = worth_touching(&heap, used_end, pages.start),
             Err(TryRecvError::Empty) => {
                 // SAFETY: the page is mapped, and the advice does not change its contents. A failure only costs time.
                 let _ = unsafe { madvise(pointer(pages.start), 1, Advice::LinuxPopulateWrite) };
@@ -62,5 +57,29 @@ fn go_ahead(heap: Range<usize>, used_ends: &Receiver<usize>) {
             }
             Err(_) => return,
         }
+    }
+}
+
+/// The pages to touch, if those below `done` have been.
+fn worth_touching(heap: &Range<usize>, used_end: usize, done: usize) -> Range<usize> {
+    let next = used_end.next_multiple_of(HUGE_PAGE);
+    let lead = (next - heap.start - HUGE_PAGE).min(LEAD);
+    // Users that have caught up take the next page themselves, while this thread takes the one after.
+    (if done > next { done } else { next + HUGE_PAGE })..(next + lead).min(heap.end)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_stays_within_the_heap_and_at_most_doubles_what_is_touched() {
+        let heap = 4 * HUGE_PAGE..40 * HUGE_PAGE + 8;
+        for used_end in (heap.start + 8..heap.end).step_by(HUGE_PAGE / 3) {
+            let pages = worth_touching(&heap, used_end, heap.start);
+            assert!(pages.start >= used_end && pages.end <= heap.end);
+            assert!(pages.end - heap.start <= 2 * (used_end - heap.start) + HUGE_PAGE);
+        }
+        assert_eq!(worth_touching(&heap, 20 * HUGE_PAGE - 8, 23 * HUGE_PAGE), 23 * HUGE_PAGE..28 * HUGE_PAGE);
     }
 }

@@ -74,7 +74,7 @@ impl<'m> Ref<'m> {
     }
 
     /// A field. Panics if that belongs to another type.
-    #[inline]
+    #[inline(always)]
     pub fn field(self, field: Field) -> Place<'m> {
         let fits = self.type_id() == field.holder && self.shape().has(field, self.thread.shared().arena.encoding);
         assert!(fits, "the field belongs to another type");

@@ -1,9 +1,11 @@
 //! What every tracing loop needs: references at a known width, and a work list of bounded size.
 
 mod backlog;
+mod copy;
 mod refs;
 
 pub(crate) use backlog::{Backlog, CHUNK_BYTES, ObjectSet, STACK_LIMIT};
+pub(crate) use copy::{Stride, copy_object};
 pub(crate) use refs::{Based, Direct, Refs, SharedRefs, Shifted, Wide, slots, with_refs};
 
 pub(crate) const CACHE_LINE: usize = 64;

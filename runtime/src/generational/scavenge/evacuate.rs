@@ -7,7 +7,7 @@ use crate::generational::space::Use;
 use crate::generational::young::LARGE_BYTES;
 use crate::memory::{REGION_BYTES, pointer};
 use crate::object::{Header, object_at};
-use crate::trace::{Refs, slots};
+use crate::trace::{Refs, Stride, copy_object, slots};
 
 // The collector's bits of a header.
 /// The rest of the word is the address of the object's copy.
@@ -19,9 +19,6 @@ pub(super) const AGE_ONE: u64 = 4;
 const AGE_MASK: u64 = 15 * AGE_ONE;
 /// The bits that are clear outside a young collection.
 pub(crate) const TRANSIENT_BITS: u64 = FORWARDED | KEPT;
-
-/// The unit of copying. A copy may write up to this much past its object.
-type Stride = [u64; 4];
 
 /// Each method takes objects, and slots of live or old objects, in a heap whose world is stopped.
 impl<R: Refs> Scavenger<'_, R> {
@@ -47,12 +44,7 @@ impl<R: Refs> Scavenger<'_, R> {
                 return (object, false);
             }
             let copy = ObjectRef::from_address(top).unwrap_unchecked();
-            copy.pointer::<Stride>(0).write(object.pointer::<Stride>(0).read());
-            if size > 2 * size_of::<Stride>() {
-                copy.pointer::<u8>(0).copy_from_nonoverlapping(object.pointer(0), size);
-            } else if size > size_of::<Stride>() {
-                copy.pointer::<Stride>(0).add(1).write(object.pointer::<Stride>(0).add(1).read());
-            }
+            copy_object(object, copy, size);
             object.pointer::<u64>(0).write(top as u64 | FORWARDED);
             if stays_young {
                 copy.pointer::<u64>(0).write(header.0 + AGE_ONE);

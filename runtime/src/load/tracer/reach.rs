@@ -11,16 +11,13 @@ use crate::load::tables::Epoch;
 use crate::memory::REGION_BYTES;
 use crate::object::{ALIGNMENT, Header, object_at};
 use crate::steps::Step;
-use crate::trace::{SharedRefs, slots};
+use crate::trace::{SharedRefs, Stride, copy_object, slots};
 
 // The collector's bits in the first word of an object that was copied. The rest is a good pointer to the copy.
 const FORWARDED: u64 = 1;
 /// The copy was made only to fix its address, and is garbage unless it is reached.
 const UNREACHED: u64 = 2;
 const POINTER_SHIFT: u32 = 8;
-
-/// The unit of copying. A copy may read and write up to this much past its object.
-type Stride = [u64; 4];
 
 fn forwarding_word(copy: Coloured) -> u64 {
     (copy.0.address() as u64) << POINTER_SHIFT | FORWARDED
@@ -131,12 +128,7 @@ impl<R: SharedRefs> Core<R> {
         // SAFETY: a buffer has a stride to spare, as the arena has after its last object.
         unsafe {
             let copy = ObjectRef::from_address(top).unwrap_unchecked();
-            copy.pointer::<Stride>(0).write(object.pointer::<Stride>(0).read());
-            if size > 2 * size_of::<Stride>() {
-                copy.pointer::<u8>(0).copy_from_nonoverlapping(object.pointer(0), size);
-            } else if size > size_of::<Stride>() {
-                copy.pointer::<Stride>(0).add(1).write(object.pointer::<Stride>(0).add(1).read());
-            }
+            copy_object(object, copy, size);
             self.tables.shared().reached(Step::Copying { from: object, to: copy, bytes: size });
             Some(copy)
         }
