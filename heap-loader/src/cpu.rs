@@ -21,11 +21,5 @@ pub(crate) fn tuned<R>(action: impl FnOnce() -> R) -> R {
 /// Starts to fetch the cache line at `pointer`, which need not be valid.
 #[inline(always)]
 pub(crate) fn prefetch<T>(pointer: *const T) {
-    // SAFETY: a prefetch has no effect that a program can see, and never faults.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(pointer.cast());
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) pointer.addr(), options(nostack, readonly, preserves_flags));
-    }
+    tollgate_backends::host::prefetch(pointer.addr());
 }

@@ -5,10 +5,12 @@
 
 mod copy;
 mod mod_ref;
+mod prefetch;
 mod slot;
 
 pub use copy::copy_elements;
 pub use mod_ref::HostModRefBarrierSet;
+pub use prefetch::prefetch;
 pub use slot::{Encoding, ObjectRef, Slot, Word, atomic_ordering};
 use tollgate_barrier_ir::{Decorators, RefKind, Treatment};
 

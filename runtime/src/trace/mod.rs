@@ -7,20 +7,9 @@ mod refs;
 pub(crate) use backlog::{Backlog, CHUNK_BYTES, ObjectSet, STACK_LIMIT};
 pub(crate) use copy::{Stride, copy_object};
 pub(crate) use refs::{Based, Direct, Refs, SharedRefs, Shifted, Wide, slots, with_refs};
+pub(crate) use tollgate_backends::host::prefetch;
 
 pub(crate) const CACHE_LINE: usize = 64;
-
-/// Starts to fetch the cache line of `address`, which may be any number.
-#[inline(always)]
-pub(crate) fn prefetch(address: usize) {
-    // SAFETY: a prefetch has no effect that a program can see, and never faults.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(std::ptr::without_provenance(address));
-        #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
-}
 
 /// As [`prefetch`], for a line that is about to be written and that another core may have.
 #[inline(always)]
