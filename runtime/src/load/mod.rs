@@ -29,6 +29,7 @@ mod baton;
 mod compact;
 mod cycle;
 mod pacing;
+mod packing;
 mod pool;
 mod tables;
 mod tracer;

@@ -144,8 +144,12 @@ impl Pacing {
     }
 
     /// The fullest region that each round chooses, and how much a cycle may plan to copy into `free` bytes.
-    pub fn appetite(&self, free: usize) -> (&'static [usize], usize) {
-        if self.is_cramped(free) { (&SPARSE_PERCENTS, free / 8 * 7) } else { (&SPARSE_PERCENTS[..4], free / 2) }
+    pub fn appetite(&self, scope: Scope, free: usize) -> (&'static [usize], usize) {
+        if self.is_cramped(free) && scope == Scope::Whole {
+            (&SPARSE_PERCENTS, free / 8 * 7)
+        } else {
+            (&SPARSE_PERCENTS[..4], free / 2)
+        }
     }
 
     pub fn forecast(&self) -> Forecast {
@@ -165,7 +169,7 @@ impl Pacing {
     }
 
     /// Shares the free space between a cycle that expects to copy `planned` bytes and the threads, so that neither can
-    /// leave the other with none. Gives the cycle's share.
+    /// leave the other with none unless the heap is cramped. Gives the cycle's share.
     pub fn start(&mut self, scope: Scope, condemned: usize, planned: usize, free: usize) -> usize {
         let last = if scope == Scope::Whole { self.live } else { self.young_live };
         self.condemned = condemned.max(1);

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::pacing::{FULLEST_PERCENT, Forecast, Outcome, Pacing, Survival};
+use super::pacing::{Forecast, Outcome, Pacing, Survival};
+use super::packing::Packing;
 use super::tables::{Epoch, Fate, Scope, Tables};
 use crate::collector::Grant;
 use crate::generational::{Claim, LARGE_BYTES, Regions, Use};
@@ -25,11 +26,13 @@ pub(super) struct Region {
     live: usize,
     /// It holds a part of a large object, so it says nothing of how small ones fare.
     is_large: bool,
+    /// The last cycle tried to empty it, and could not.
+    is_stuck: bool,
 }
 
 impl Region {
     fn full(start: usize) -> Self {
-        Self { start, live: REGION_BYTES, is_large: false }
+        Self { start, live: REGION_BYTES, is_large: false, is_stuck: false }
     }
 }
 
@@ -58,6 +61,7 @@ pub(super) struct Pool {
     /// What the next cycle is expected to copy, and what the running one may still take for that.
     planned: usize,
     for_copies: usize,
+    copies: Packing,
     /// A cycle that the collector's thread has yet to take.
     pub started: Option<Cycle>,
     pub cycles_ended: u64,
@@ -82,6 +86,7 @@ impl Pool {
             traced: Arc::default(),
             planned: 0,
             for_copies: 0,
+            copies: Packing::default(),
             started: None,
             cycles_ended: 0,
             wholes_started: 0,
@@ -142,6 +147,7 @@ impl Pool {
         let (age, new) = if is_old { (OLD, Use::Old) } else { (SURVIVOR, Use::Young) };
         let start = self.regions.take(&tables.space, REGION_BYTES, new)?.range.start;
         self.add(tables, age, Region::full(start));
+        self.copies.regions += 1;
         Some(start)
     }
 
@@ -157,7 +163,7 @@ impl Pool {
         // What lies above this fits the free regions below it, and copies go to the lowest.
         let packed_end = tables.space.range().end - free;
         self.planned = 0;
-        let (rounds, most) = self.pacing.appetite(free);
+        let (rounds, most) = self.pacing.appetite(scope, free);
         for (round, sparse) in rounds.iter().enumerate() {
             for (age, regions) in self.by_age[..if scope == Scope::Whole { AGES } else { OLD }].iter().enumerate() {
                 for region in regions.iter().filter(|region| round == 0 || !tables.fate(region.start).moves()) {
@@ -208,6 +214,7 @@ impl Pool {
     pub unsafe fn sweep(&mut self, tables: &Tables, condemned: &[Region], survival: &mut Survival) {
         for &region in condemned {
             let (tally, extent) = (tables.take_tally(region.start), region.start..region.start + REGION_BYTES);
+            self.copies.bytes += tally.moved();
             if !region.is_large {
                 survival.add(region.live, tally.kept() + tally.moved());
             }
@@ -218,8 +225,9 @@ impl Pool {
                 // SAFETY: the caller's promise.
                 unsafe { self.regions.free(&tables.space, region.start) };
             } else {
-                let age = if tables.fate(region.start).becomes_old() { OLD } else { SURVIVOR };
-                self.add(tables, age, Region { live: tally.kept(), ..region });
+                let fate = tables.fate(region.start);
+                let age = if fate.becomes_old() { OLD } else { SURVIVOR };
+                self.add(tables, age, Region { live: tally.kept(), is_stuck: fate.moves(), ..region });
             }
         }
     }
@@ -228,9 +236,8 @@ impl Pool {
         self.cycles_ended += 1;
         self.wholes_ended += u64::from(cycle.scope == Scope::Whole);
         if cycle.scope == Scope::Whole {
-            let is_sparse = |region: &&Region| !region.is_large && region.live * 100 < REGION_BYTES * FULLEST_PERCENT;
-            self.pacing.stranded =
-                self.by_age[OLD].iter().filter(is_sparse).map(|region| REGION_BYTES - region.live).sum();
+            let movable = self.by_age[OLD].iter().filter(|region| !region.is_large && !region.is_stuck);
+            self.pacing.stranded = self.copies.gain(movable.map(|region| region.live));
         }
         self.pacing.end(cycle.scope, cycle.allocated, outcome, self.bytes_of(OLD));
     }
