@@ -35,6 +35,13 @@ pub(crate) struct Handed {
     pub source: Value,
 }
 
+impl Handed {
+    /// Whether the last gets its value from another of them.
+    pub fn goes_round(&self) -> bool {
+        self.params.iter().any(|&(param, _)| param == self.source)
+    }
+}
+
 const LONGEST_CHAIN: usize = 3;
 
 impl Loops {

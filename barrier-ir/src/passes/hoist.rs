@@ -45,13 +45,14 @@ impl Hoist<'_> {
         if self.loops.is_invariant(body, self.lp, holder) {
             return Some(vec![holder]);
         }
-        let Handed { params, source } = self.loops.handed_down(body, self.lp, holder, |_| false)?;
+        let chain = self.loops.handed_down(body, self.lp, holder, |_| false)?;
+        let Handed { ref params, source } = chain;
         let handles_source = |&other: &Inst| {
             sort_of(body, other) == sort_of(body, inst)
                 && body.operand(other, 0) == source
                 && self.loops.runs_every_time(self.lp, body.block_of(other))
         };
-        let goes_round = params.iter().any(|&(param, _)| param == source);
+        let goes_round = chain.goes_round();
         (goes_round || barriers.iter().any(handles_source)).then(|| params.iter().map(|&(_, first)| first).collect())
     }
 

@@ -6,6 +6,7 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Inst, Opcode, Value};
 use cranelift_codegen::loop_analysis::Loop;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::Body;
 use crate::analysis::flow::Flow;
@@ -24,7 +25,8 @@ pub(super) fn insts_if_small(body: &Body, loops: &Loops, lp: Loop, limit: usize)
 /// Makes copies that leave by the original's exits. Wire each one in, then [`finish`](Self::finish).
 #[derive(Default)]
 pub(super) struct Copier {
-    twins: SecondaryMap<Value, Option<Value>>,
+    /// One for each copy of the value's loop.
+    twins: SecondaryMap<Value, SmallVec<[Value; 3]>>,
     /// The loop that each original and each copied block belongs to.
     owners: SecondaryMap<Block, Option<Loop>>,
 }
@@ -77,15 +79,19 @@ impl Copier {
     }
 
     fn pair(&mut self, body: &mut Body, original: Value, twin: Value) {
-        self.twins[original] = Some(twin);
+        self.twins[original].push(twin);
         body.marks.sources[twin] = body.marks.sources[original];
     }
 
     fn twin_in(&self, body: &Body, lp: Loop, value: Value) -> Value {
-        self.twins[value].filter(|_| self.owners[body.defining_block(value)] == Some(lp)).unwrap_or(value)
+        self.twins[value]
+            .last()
+            .copied()
+            .filter(|_| self.owners[body.defining_block(value)] == Some(lp))
+            .unwrap_or(value)
     }
 
-    /// Merges each value with its twin for the uses outside their loop.
+    /// Merges each value with its twins for the uses outside their loop.
     pub fn finish(self, body: &mut Body) {
         let flow = Flow::new(body);
         let mut outside = BTreeMap::<Value, Vec<Inst>>::new();
@@ -93,16 +99,14 @@ impl Copier {
             body.resolve_operands(inst);
             let owner = self.owners[body.block_of(inst)];
             for value in body.func.dfg.inst_values(inst) {
-                if self.twins[value].is_some() && self.owners[body.defining_block(value)] != owner {
+                if !self.twins[value].is_empty() && self.owners[body.defining_block(value)] != owner {
                     outside.entry(value).or_default().push(inst);
                 }
             }
         }
         for (value, users) in outside {
-            let definitions =
-                [Some(value), self.twins[value]].map(|value| value.map(|value| (body.defining_block(value), value)));
-            let at_end = |_: &mut Body, block| {
-                definitions.iter().flatten().find(|definition| definition.0 == block).map(|definition| definition.1)
+            let at_end = |body: &mut Body, block| {
+                self.twins[value].iter().copied().chain([value]).find(|&value| body.defining_block(value) == block)
             };
             let wanted: Vec<Block> = users.iter().map(|&user| body.block_of(user)).collect();
             let ty = body.func.dfg.value_type(value);

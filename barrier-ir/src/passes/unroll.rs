@@ -5,33 +5,37 @@
 use cranelift_codegen::ir::{Block, Inst, InstBuilder, Opcode, Value, types};
 use cranelift_codegen::loop_analysis::Loop;
 
-use super::loop_copy::{Copier, insts_if_small};
+use super::loop_copy::{Copier, Copy, insts_if_small};
 use crate::analysis::flow::Flow;
 use crate::analysis::loops::Loops;
 use crate::{Body, Environment, LoopMotion};
 
-/// Each doubles the loop.
-const ROUNDS: usize = 2;
-/// In machine instructions, roughly.
+/// In machine instructions, roughly. The second is for a loop that passes values from one variable to the next.
 const HEAVIEST_LOOP: usize = 10;
+const HEAVIEST_ROTATING_LOOP: usize = 24;
 const BARRIER: usize = 3;
+
+struct Choice {
+    lp: Loop,
+    header: Block,
+    index: Value,
+    turns: usize,
+}
 
 pub(crate) fn run(body: &mut Body, environment: &Environment) {
     let mut loops = Loops::find(body);
-    let chosen: Vec<(Block, Value)> =
-        loops.innermost().filter_map(|lp| choose(body, environment, &loops, lp)).collect();
-    for _ in (0..ROUNDS).filter(|_| !chosen.is_empty()) {
-        double(body, &loops, &chosen);
+    let chosen: Vec<Choice> = loops.innermost().filter_map(|lp| choose(body, environment, &loops, lp)).collect();
+    if !chosen.is_empty() {
+        repeat(body, &loops, &chosen);
         loops = Loops::find(body);
     }
-    for &(header, index) in &chosen {
-        step_from_the_start(body, &loops, header, index);
+    for choice in chosen {
+        step_from_the_start(body, &loops, choice.header, choice.index);
     }
     super::branch_order::set_exits_apart(body, &loops);
 }
 
-/// Gives the header and the index of a loop that is worth it.
-fn choose(body: &Body, environment: &Environment, loops: &Loops, lp: Loop) -> Option<(Block, Value)> {
+fn choose(body: &Body, environment: &Environment, loops: &Loops, lp: Loop) -> Option<Choice> {
     let header = loops.header(lp);
     let is_simple = loops.flow.incoming(header).len() == 2 && !body.func.layout.is_cold(header);
     let counted = loops.counted(body, lp).filter(|_| is_simple)?;
@@ -45,22 +49,29 @@ fn choose(body: &Body, environment: &Environment, loops: &Loops, lp: Loop) -> Op
         }
         None => Some(usize::from(!body.is_free(inst))),
     };
-    let weight: usize = insts_if_small(body, loops, lp, 4 * HEAVIEST_LOOP)?.iter().map(weight).sum::<Option<_>>()?;
-    (weight <= HEAVIEST_LOOP).then_some((header, counted.index))
+    let insts = insts_if_small(body, loops, lp, 3 * HEAVIEST_ROTATING_LOOP)?;
+    let weight: usize = insts.iter().map(weight).sum::<Option<_>>()?;
+    let chains =
+        body.func.dfg.block_params(header).iter().filter_map(|&param| loops.handed_down(body, lp, param, |_| false));
+    let longest = chains.max_by_key(|chain| chain.params.len())?;
+    // After this many turns each value is back in its register, so none need be moved.
+    let period = longest.params.len() + usize::from(!longest.goes_round());
+    let heaviest = if longest.params.len() > 1 { HEAVIEST_ROTATING_LOOP } else { HEAVIEST_LOOP };
+    (weight <= heaviest).then_some(Choice { lp, header, index: counted.index, turns: if period == 3 { 3 } else { 4 } })
 }
 
-fn double(body: &mut Body, loops: &Loops, chosen: &[(Block, Value)]) {
-    let mut copier = Copier::default();
-    let mut seconds = Vec::new();
-    for &(header, _) in chosen {
-        let lp = loops.nest.is_loop_header(header).expect("an unrolled loop keeps its header");
-        let second = copier.copy(body, loops, lp);
-        loops.latches(lp).for_each(|latch| body.retarget(latch.inst, header, second.header));
-        second.blocks.iter().for_each(|&block| body.retarget(body.terminator(block), second.header, header));
-        seconds.push(second.header);
+fn repeat(body: &mut Body, loops: &Loops, chosen: &[Choice]) {
+    let (mut copier, mut headers) = (Copier::default(), Vec::new());
+    for &Choice { lp, header, turns, .. } in chosen {
+        let mut copies = vec![Copy { header, blocks: loops.own_blocks(lp).to_vec() }];
+        copies.extend((1..turns).map(|_| copier.copy(body, loops, lp)));
+        for (copy, next) in copies.iter().zip(copies.iter().cycle().skip(1)) {
+            copy.blocks.iter().for_each(|&block| body.retarget(body.terminator(block), copy.header, next.header));
+        }
+        headers.extend(copies[1..].iter().map(|copy| copy.header));
     }
     copier.finish(body);
-    super::simplify::remove_trivial_params(body, &Flow::new(body), &seconds);
+    super::simplify::remove_trivial_params(body, &Flow::new(body), &headers);
     body.func.dfg.resolve_all_aliases();
 }
 
