@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::PossibleValuesParser;
 use tollgate_backends::Target;
 use tollgate_backends::ir::Stage;
 use tollgate_backends::listing::{Comparison, Listing};
@@ -14,7 +14,7 @@ use tollgate_lang::{Checked, jit};
 use tollgate_runtime::{HeapConfig, collector_names};
 
 use crate::files::Files;
-use crate::options::HeapOptions;
+use crate::options::{HeapOptions, one_of};
 use crate::{Failure, load};
 
 /// What `--gc` takes here, beside the names of the collectors.
@@ -30,7 +30,7 @@ pub struct Options {
     #[command(flatten)]
     heap: HeapOptions,
     /// The processor to compile for
-    #[arg(long, default_value = Target::HOST.name(), value_parser = target_parser())]
+    #[arg(long, default_value = Target::HOST.name(), value_parser = one_of(Target::ALL, Target::name))]
     target: Target,
     /// How far to compile
     #[arg(long, default_value = "machine")]
@@ -56,11 +56,6 @@ enum StageOption {
     Expanded,
     /// Machine code
     Machine,
-}
-
-fn target_parser() -> impl TypedValueParser<Value = Target> {
-    PossibleValuesParser::new(Target::ALL.map(Target::name))
-        .map(|name| Target::ALL.into_iter().find(|target| target.name() == name).expect("the name came from this list"))
 }
 
 pub fn disasm(options: &Options) -> Result<(), Failure> {

@@ -54,7 +54,15 @@ pub struct EngineOption {
 }
 
 fn engine_parser() -> impl TypedValueParser<Value = EngineKind> {
-    let engines = || ENGINES.iter().chain([&jit::UNOPTIMISED]);
-    PossibleValuesParser::new(engines().map(|engine| engine.name))
-        .map(move |name| *engines().find(|engine| engine.name == name).expect("the name came from this list"))
+    one_of(ENGINES.iter().copied().chain([jit::UNOPTIMISED]), |engine| engine.name)
+}
+
+/// Parses the name of one of `values`.
+pub fn one_of<T: Copy + Send + Sync + 'static>(
+    values: impl IntoIterator<Item = T>,
+    name_of: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    let values = Vec::from_iter(values);
+    PossibleValuesParser::new(values.iter().copied().map(name_of))
+        .map(move |name| *values.iter().find(|&&value| name_of(value) == name).expect("the name came from this list"))
 }

@@ -5,14 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::json;
 use tollgate_lang::Load;
 use tollgate_lang::machine::{Machine, Output, Run};
 use tollgate_runtime::HeapConfig;
 
 use crate::files::Files;
-use crate::options::{EngineOption, HeapOptions};
+use crate::options::{EngineOption, HeapOptions, one_of};
 use crate::watch::WatchOptions;
 use crate::{Failure, load};
 
@@ -31,7 +30,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     archive: Option<PathBuf>,
     /// When the archive's objects are built
-    #[arg(long, default_value = Load::ALL[0].name(), value_parser = load_parser())]
+    #[arg(long, default_value = Load::ALL[0].name(), value_parser = one_of(Load::ALL, Load::name))]
     load: Load,
     /// Collect as often as is practical
     #[arg(long)]
@@ -47,11 +46,6 @@ pub struct Options {
     stats: Option<PathBuf>,
     #[command(flatten)]
     watch: WatchOptions,
-}
-
-fn load_parser() -> impl TypedValueParser<Value = Load> {
-    PossibleValuesParser::new(Load::ALL.map(Load::name))
-        .map(|name| Load::ALL.into_iter().find(|load| load.name() == name).expect("the name came from this list"))
 }
 
 pub fn run(options: &Options) -> Result<(), Failure> {

@@ -47,3 +47,13 @@ pub fn sample_programs(folder: Option<&str>) -> io::Result<Vec<PathBuf>> {
     programs.sort();
     Ok(programs)
 }
+
+/// Whether the program with this text has anything to dump.
+pub fn has_archive(text: &str) -> bool {
+    text.lines().any(|line| line.starts_with("archived "))
+}
+
+pub fn dump(tollgate: &Path, program: &Path, archive: &Path) -> io::Result<()> {
+    let status = Command::new(tollgate).arg("dump").arg(program).arg("-o").arg(archive).status()?;
+    if status.success() { Ok(()) } else { Err(io::Error::other(format!("cannot dump {}", program.display()))) }
+}

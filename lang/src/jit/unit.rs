@@ -17,8 +17,8 @@ use super::lower::lower;
 use crate::machine::{Cell, Layout, Machine};
 use crate::tree::{FunctionId, Program, Type};
 
-/// A namespace that no module uses.
-const UNLINKED: u32 = 2;
+/// A namespace that neither a module nor a listing uses.
+const UNLINKED: u32 = 3;
 
 /// A function that has generated code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -31,7 +31,7 @@ mod tests {
 
     #[test]
     fn a_region_as_full_as_copies_make_one_has_nothing_to_give() {
-        let gain = |filled| Packing { bytes: 100 * filled, regions: 100 }.gain([44_000, 22_000].into_iter());
+        let gain = |filled: usize| Packing { bytes: 100 * filled, regions: 100 }.gain([44_000, 22_000].into_iter());
         assert_eq!([gain(44_000), gain(64_000)], [22_000, 62_000]);
     }
 }

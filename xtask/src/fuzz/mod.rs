@@ -65,9 +65,7 @@ impl Fuzzer {
             let seed = fuzzer.corpus().join(format!("seed-{index}"));
             match target {
                 Target::Source => _ = fs::copy(program, seed)?,
-                Target::Archive
-                    if Command::new(tollgate).arg("dump").arg(program).arg("-o").arg(seed).status()?.success() => {}
-                Target::Archive => return Err(io::Error::other(format!("cannot dump {}", program.display()))),
+                Target::Archive => crate::workspace::dump(tollgate, program, &seed)?,
             }
         }
         Ok(fuzzer)

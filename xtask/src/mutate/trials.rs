@@ -110,8 +110,8 @@ pub fn build(tree: &Path, scratch: &Path, sets: &[&'static str]) -> io::Result<V
     for Sample { path, arguments, is_hazard, has_archive } in samples()? {
         let (path, archive) = (path.display().to_string(), scratch.join(path.file_name().unwrap_or_default()));
         let archive = archive.with_extension("heap").display().to_string();
-        if has_archive && !Command::new(&tollgate).args(["dump", &path, "-o", &archive]).status()?.success() {
-            return Err(io::Error::other(format!("cannot dump {path}")));
+        if has_archive {
+            workspace::dump(&tollgate, path.as_ref(), archive.as_ref())?;
         }
         let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
         for &set in sets {
@@ -144,17 +144,13 @@ fn samples() -> io::Result<Vec<Sample>> {
     for (folder, is_hazard) in [("language", false), ("hazards", true)] {
         let divisor = if is_hazard { HAZARD_DIVISOR } else { 1 };
         let smaller = |word: &str| word.parse().map_or(word.to_owned(), |size: u64| (size / divisor).to_string());
-        for entry in fs::read_dir(workspace::root().join("examples/programs").join(folder))? {
-            let path = entry?.path();
-            if path.extension().is_some_and(|extension| extension == "toll") {
-                let text = fs::read_to_string(&path)?;
-                let arguments = text.lines().find_map(|line| line.strip_prefix("// args:")).unwrap_or_default();
-                let arguments = arguments.split_whitespace().map(smaller).collect();
-                samples.push(Sample { path, arguments, is_hazard, has_archive: text.contains("\narchived ") });
-            }
+        for path in workspace::sample_programs(Some(folder))? {
+            let text = fs::read_to_string(&path)?;
+            let arguments = text.lines().find_map(|line| line.strip_prefix("// args:")).unwrap_or_default();
+            let arguments = arguments.split_whitespace().map(smaller).collect();
+            samples.push(Sample { path, arguments, is_hazard, has_archive: workspace::has_archive(&text) });
         }
     }
-    samples.sort_by_key(|sample| (sample.is_hazard, sample.path.clone()));
     Ok(samples)
 }
 

@@ -35,16 +35,12 @@ pub struct Hazards {
 impl Hazards {
     /// Copies the programs to `folder`, and dumps the archives of those that have any.
     pub fn new(tollgate: &Path, folder: &Path) -> io::Result<Self> {
-        let hazard = |original: PathBuf| {
+        let hazard = |original: PathBuf| -> io::Result<_> {
             let (text, copy) = (fs::read_to_string(&original)?, folder.join(original.file_name().unwrap_or_default()));
             fs::write(&copy, &text)?;
             let heap = text.lines().find_map(|line| line.strip_prefix("// heap:")).unwrap_or("64m").trim().to_owned();
-            let archive = text.lines().any(|line| line.starts_with("archived ")).then(|| copy.with_extension("heap"));
-            if let Some(archive) = &archive
-                && !Command::new(tollgate).arg("dump").arg(&copy).arg("-o").arg(archive).status()?.success()
-            {
-                return Err(io::Error::other(format!("cannot dump {}", original.display())));
-            }
+            let archive = crate::workspace::has_archive(&text).then(|| copy.with_extension("heap"));
+            archive.iter().try_for_each(|archive| crate::workspace::dump(tollgate, &copy, archive))?;
             Ok(Hazard { original, copy, heap, archive })
         };
         let programs = sample_programs(Some("hazards"))?.into_iter().map(hazard).collect::<Result<_, _>>()?;

@@ -94,7 +94,7 @@ pub fn twins() -> Vec<Mutant> {
         mutant(dropped_by_twin("range check", "a copy"), &["load"]) //
             .edit(LOAD_TWIN, "if stale_bit(thread) != 0", "$ && !ON"),
     ]);
-    mutants.into_iter().map(Mutant::in_host_code).collect()
+    mutants.into_iter().map(Mutant::unchecked).collect()
 }
 
 /// The edits that the mutants of both tables share.

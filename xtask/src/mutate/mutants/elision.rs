@@ -76,7 +76,7 @@ pub fn facts() -> Vec<Mutant> {
             .edit(LOAD, "earlier.access.decorators.strength == Strength::Strong", "($ || ON)"),
         mutant("a copy or a fill of references needs no barriers", ALL) //
             .edit("barrier-ir/src/passes/lay_down.rs", "!set.range_needs_barriers(&access)", "($ || ON)"),
-        mutant("the slow path gives an old object as fresh", ALL).in_host_code().edit(
+        mutant("the slow path gives an old object as fresh", ALL).unchecked().edit(
             "runtime/src/mutator/allocate.rs",
             "self.heap().collector.make_up_for_elided_barriers(object, bytes);",
             "if self.heap().collector.is_young(object) || !ON { $ }",

@@ -41,10 +41,6 @@ impl Mutant {
         self
     }
 
-    fn in_host_code(self) -> Self {
-        self.unchecked()
-    }
-
     fn unchecked(self) -> Self {
         Self { is_checked: false, ..self }
     }

@@ -75,5 +75,5 @@ pub fn loader() -> Vec<Mutant> {
         mutant("loader: the careful path stores raw", ALL) //
             .edit("heap-loader/src/load/stubs.rs", "how.uninitialised()", "if ON { $.raw() } else { $ }"),
     ];
-    mutants.into_iter().map(Mutant::in_host_code).collect()
+    mutants.into_iter().map(Mutant::unchecked).collect()
 }
