@@ -2,7 +2,7 @@
 
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
-use cranelift_codegen::ir::{Block, InstructionData, Opcode, Value, types};
+use cranelift_codegen::ir::{Block, Inst, InstructionData, Opcode, Value, types};
 use cranelift_codegen::loop_analysis::{Loop, LoopAnalysis};
 use smallvec::SmallVec;
 
@@ -144,6 +144,10 @@ impl Loops {
 
     pub fn is_invariant(&self, body: &Body, lp: Loop, value: Value) -> bool {
         !self.contains(lp, body.defining_block(value))
+    }
+
+    pub fn operands_are_invariant(&self, body: &Body, lp: Loop, inst: Inst) -> bool {
+        body.func.dfg.inst_args(inst).iter().all(|&operand| self.is_invariant(body, lp, operand))
     }
 
     /// Whether the header of `lp` does nothing but compute and branch.

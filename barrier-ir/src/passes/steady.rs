@@ -79,13 +79,7 @@ impl<K: Copy + Eq + Hash> Steady<K> {
         if let Some(value) = self.find(body, inst, key) {
             return body.replace(inst, Some(value));
         }
-        let is_invariant = |&lp: &Loop| {
-            body.func
-                .dfg
-                .inst_args(inst)
-                .iter()
-                .all(|&operand| self.loops.is_invariant(body, lp, body.resolve(operand)))
-        };
+        let is_invariant = |&lp: &Loop| self.loops.operands_are_invariant(body, lp, inst);
         let preheader =
             self.quiet_loop(body.block_of(inst)).filter(is_invariant).map(|lp| self.loops.preheader(lp).inst);
         preheader.inspect(|&anchor| body.move_before(inst, anchor));

@@ -135,6 +135,10 @@ impl Pacing {
         self.stranded > free
     }
 
+    fn favours_copies(&self, scope: Scope, free: usize) -> bool {
+        scope == Scope::Whole && self.is_cramped(free)
+    }
+
     fn reserve(&self) -> usize {
         self.capacity / 32
     }
@@ -145,7 +149,7 @@ impl Pacing {
 
     /// The fullest region that each round chooses, and how much a cycle may plan to copy into `free` bytes.
     pub fn appetite(&self, scope: Scope, free: usize) -> (&'static [usize], usize) {
-        if self.is_cramped(free) && scope == Scope::Whole {
+        if self.favours_copies(scope, free) {
             (&SPARSE_PERCENTS, free / 8 * 7)
         } else {
             (&SPARSE_PERCENTS[..4], free / 2)
@@ -175,7 +179,7 @@ impl Pacing {
         self.condemned = condemned.max(1);
         self.expected = (last + last / 4).clamp(condemned / 4, condemned).max(1);
         let for_copies = ((planned + planned / 4).max(free / 8) + self.reserve() + 2 * REGION_BYTES).min(free);
-        let for_copies = if self.is_cramped(free) && scope == Scope::Whole { free } else { for_copies };
+        let for_copies = if self.favours_copies(scope, free) { free } else { for_copies };
         self.headroom = free - for_copies;
         if self.stress {
             // Each small buffer takes a region, so a thread does not get far ahead.

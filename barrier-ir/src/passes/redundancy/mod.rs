@@ -183,13 +183,9 @@ impl Walk<'_> {
             if first != inst {
                 self.body.move_before(inst, first);
             }
-        } else if let Some(lp) = self.outermost(block, |lp| self.operands_are_invariant(lp, inst)) {
+        } else if let Some(lp) = self.outermost(block, |lp| self.loops.operands_are_invariant(self.body, lp, inst)) {
             self.body.move_before(inst, self.loops.preheader(lp).inst);
         }
-    }
-
-    fn operands_are_invariant(&self, lp: Loop, inst: Inst) -> bool {
-        self.body.func.dfg.inst_args(inst).iter().all(|&operand| self.loops.is_invariant(self.body, lp, operand))
     }
 
     /// The outermost loop around `block` for which `allows` holds, as it does for all that are between.
@@ -272,7 +268,7 @@ impl Walk<'_> {
             && !writes.may_change(access)
             && access.decorators.motion != Motion::ControlDependent
             && slot.is_within_holder(bytes)
-            && self.operands_are_invariant(lp, inst)
+            && self.loops.operands_are_invariant(self.body, lp, inst)
             && (slot.location() == Location::Root
                 || self.conditions.truth(self.body, self.loops, preheader, slot.base) == Some(true))
     }
