@@ -6,19 +6,21 @@ use std::{fmt, io};
 
 use memmap2::{Mmap, MmapMut};
 
-use crate::format::{Catalogue, Form, Header, Objects};
+use crate::format::{Catalogue, Directory, Header, Objects, first};
 use crate::{Refusal, verify};
 
 /// An archive in memory. Its checksum is right, and every object, reference and table agrees with its own types.
 pub struct Archive {
     file: Mmap,
+    /// As it was stored. A file in an earlier format has been converted since.
     pub(crate) header: Header,
     pub(crate) catalogue: Catalogue,
-    pub(crate) forms: Vec<Form>,
+    pub(crate) directory: Directory,
 }
 
 impl Archive {
-    /// Maps a file and verifies all of it, on several threads if it is large.
+    /// Maps a file and verifies all of it, on several threads if it is large. A file in an earlier
+    /// [format](crate::VERSION) is converted in memory.
     ///
     /// # Safety
     /// Nobody writes to the file or truncates it while the archive lives. Renaming another file over it is fine.
@@ -40,17 +42,20 @@ impl Archive {
 
     fn verified(file: Mmap) -> Result<Self, Refusal> {
         let header = Header::read(&file)?;
-        let catalogue = verify::file(&file, &header)?;
-        Ok(Self { forms: Form::table(&catalogue.types), file, header, catalogue })
+        if header.version == first::VERSION {
+            return Ok(Self { header, ..Self::from_bytes(&first::convert(&file, &header)?)? });
+        }
+        let (catalogue, directory) = verify::file(&file, &header)?;
+        Ok(Self { file, header, catalogue, directory })
     }
 
     /// How many objects it holds.
     pub fn object_count(&self) -> usize {
-        self.header.objects as usize
+        self.directory.object_count() as usize
     }
 
     pub(crate) fn objects(&self) -> Objects<'_> {
-        Objects::new(&self.file, &self.header.sections(), &self.forms)
+        Objects::new(&self.file, &self.catalogue.types, &self.directory)
     }
 }
 

@@ -15,7 +15,7 @@ pub enum Refusal {
     #[error("it is not a heap archive")]
     Foreign,
     /// It is in a format that this release does not know.
-    #[error("it is in format {0}, and this release reads format {VERSION}")]
+    #[error("it is in format {0}, and this release reads formats 1 to {VERSION}")]
     Version(u32),
     /// It is shorter or longer than its header says.
     #[error("it is damaged: it has {actual} bytes where its header says {expected}")]
@@ -69,10 +69,10 @@ pub enum DumpError {
     /// The roots reach more than [`MAX_TYPES`] types.
     #[error("too many types for an archive: the most is {MAX_TYPES}")]
     TooManyTypes,
-    /// The objects would take 32 GB or more, or the list of types and roots 4 GB.
-    #[error("too much for an archive: the most is 32 GB of objects")]
+    /// There are more objects than 32 bits can number, or the list of types and roots would take 4 GB.
+    #[error("too much for an archive: the most is four billion objects")]
     TooLarge,
-    /// The objects are not as the source described them, or an interned string shares its bytes.
+    /// The objects are not as the source described them.
     #[error("the objects do not fit their description: {0}")]
     Inconsistent(String),
 }

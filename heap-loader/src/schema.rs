@@ -37,6 +37,42 @@ pub enum Shape {
     References(Reference),
 }
 
+impl Shape {
+    pub(crate) fn is_array(&self) -> bool {
+        !matches!(self, Self::Struct { .. })
+    }
+
+    /// How many strong references a struct has, and how many weak ones.
+    pub(crate) fn field_counts(&self) -> (usize, usize) {
+        if let Self::Struct { strong, weak, .. } = self { (strong.len(), weak.len()) } else { (0, 0) }
+    }
+
+    /// How many references a struct has, or these many elements of arrays.
+    pub(crate) fn references(&self, elements: usize) -> usize {
+        let (strong, weak) = self.field_counts();
+        if matches!(self, Self::References(_)) { elements } else { strong + weak }
+    }
+
+    /// The size of the plain parts of these many structs, or of these many plain elements.
+    pub(crate) fn plain_bytes(&self, objects: usize, elements: usize) -> usize {
+        match *self {
+            Self::Struct { plain_bytes, .. } => objects * plain_bytes as usize,
+            Self::Plain(element_bytes) => elements * usize::from(element_bytes),
+            Self::References(_) => 0,
+        }
+    }
+
+    /// What each reference of a struct may lead to, or what every element may.
+    pub(crate) fn declared_references(&self) -> impl Iterator<Item = &Reference> {
+        let (first, second): (&[_], &[_]) = match self {
+            Self::Struct { strong, weak, .. } => (strong, weak),
+            Self::Plain(_) => (&[], &[]),
+            Self::References(element) => (std::slice::from_ref(element), &[]),
+        };
+        first.iter().chain(second)
+    }
+}
+
 /// A type of objects.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Type {

@@ -2,10 +2,11 @@
 
 use std::num::NonZeroUsize;
 use std::ops::Range;
-use std::panic::resume_unwind;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread::{self, ScopedJoinHandle};
+use std::thread;
+
+use tollgate_backends::sync::with_helpers;
 
 /// Memory is the limit well before this many threads are busy.
 const MOST_THREADS: NonZeroUsize = NonZeroUsize::new(8).unwrap();
@@ -44,12 +45,7 @@ impl Dealer {
         help: impl Fn() -> T + Sync,
         lead: impl FnOnce(&mut dyn FnMut() -> Vec<T>) -> R,
     ) -> R {
-        thread::scope(|scope| {
-            // What a thread that cannot be started would have done falls to the others.
-            let start = |_| thread::Builder::new().name("heap loader".into()).spawn_scoped(scope, &help).ok();
-            let mut helpers: Vec<_> = (1..self.threads).filter_map(start).collect();
-            let join = |helper: ScopedJoinHandle<'_, T>| helper.join().unwrap_or_else(|panic| resume_unwind(panic));
-            lead(&mut || helpers.drain(..).map(join).collect())
-        })
+        // What a thread that cannot be started would have done falls to the others.
+        with_helpers((1..self.threads).map(|_| thread::Builder::new().name("heap loader".into())), help, lead)
     }
 }

@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use hashbrown::HashTable;
+use hashbrown::{HashTable, hash_table};
 use rustc_hash::FxBuildHasher;
 use tollgate_backends::host::{ObjectRef, Slot};
 use tollgate_backends::load::COLOUR_BITS;
@@ -32,6 +32,7 @@ struct Key(u64);
 impl Key {
     const LONG: u64 = 1 << 63;
 
+    #[inline]
     fn of(bytes: &[u8]) -> Self {
         if bytes.len() < size_of::<u64>() {
             Self(bytes.iter().fold(bytes.len() as u64, |key, &byte| key << 8 | u64::from(byte)))
@@ -45,14 +46,40 @@ impl Key {
         self.0 & Self::LONG == 0
     }
 
+    /// Both ends of it depend on every bit of the key.
+    #[inline]
     fn hash(self) -> u64 {
-        FxBuildHasher.hash_one(self.0.to_le_bytes().as_slice())
+        let (low, high) = self.0.carrying_mul(0x9e37_79b9_7f4a_7c15, 0);
+        low ^ high
     }
 }
 
 struct Entry {
     key: Key,
     string: AtomicU64,
+}
+
+/// What the table will hold for a string, if it becomes the canonical one before the next safepoint.
+#[derive(Clone, Copy)]
+struct Newcomer {
+    key: Key,
+    bits: u64,
+    young: Option<ObjectRef>,
+}
+
+impl Newcomer {
+    #[inline]
+    fn new(string: Ref<'_>, key: Key) -> Self {
+        let (thread, object, cell) = (string.thread(), string.object(), AtomicU64::new(0));
+        let how = Decorators::PLAIN.phantom().uninitialised();
+        // SAFETY: the thread is running, and the cell is a root.
+        unsafe { thread.barriers().store_at(&thread.context, Slot::root(&cell), object.into(), how) };
+        Self { key, bits: cell.into_inner(), young: thread.heap.collector.is_young(object).then_some(object) }
+    }
+
+    fn entry(self) -> Entry {
+        Entry { key: self.key, string: self.bits.into() }
+    }
 }
 
 #[derive(Default)]
@@ -105,22 +132,26 @@ impl InternTable {
         canonical
     }
 
-    /// Replaces each string by the canonical one. The lock is taken once, and not while they are hashed.
+    /// Replaces each string by the canonical one. The lock is taken once, when their entries are ready: the less
+    /// that each insertion does, the more of their cache misses overlap.
     pub fn intern_all(&self, strings: &mut [Ref<'_>]) {
-        let keys: Vec<Key> = strings.iter().map(|string| Key::of(string.string_bytes())).collect();
+        let ready: Vec<_> =
+            strings.iter().map(|&string| Newcomer::new(string, Key::of(string.string_bytes()))).collect();
         let mut entries = self.entries.lock();
         // Buckets run downwards from the first, and their control bytes upwards. A wrong guess costs only time.
         let address = |bucket| entries.all.get_bucket(bucket).map_or(0, |entry| std::ptr::from_ref(entry).addr());
         let first = entries.all.iter_buckets().next().map_or(0, |bucket| address(bucket) + bucket * size_of::<Entry>());
         let mask = entries.all.num_buckets() - 1;
         for (index, string) in strings.iter_mut().enumerate() {
-            if let Some(ahead) = keys.get(index + LOOK_AHEAD) {
-                let bucket = ahead.hash() as usize & mask;
+            if let Some(ahead) = ready.get(index + LOOK_AHEAD) {
+                let bucket = ahead.key.hash() as usize & mask;
                 prefetch_for_write(first.wrapping_sub(bucket * size_of::<Entry>()));
                 // A probe reads sixteen of those, which may lie on two lines.
                 [0, 15].into_iter().for_each(|byte| prefetch_for_write(first + size_of::<Entry>() + bucket + byte));
             }
-            *string = entries.intern(*string, keys[index]);
+            if !entries.add_if_key_is_new(ready[index]) {
+                *string = entries.intern(*string, ready[index].key);
+            }
         }
         entries.settled += strings.len();
     }
@@ -202,18 +233,21 @@ impl Entries {
         if let Some(canonical) = self.find(string, key) {
             return canonical;
         }
-        let (thread, phantom) = (string.thread(), Decorators::PLAIN.phantom());
+        let new = Newcomer::new(string, key);
         self.rehashes += u64::from(self.all.len() == self.all.capacity());
-        // The string is stored in place: to move an entry just written would wait for every earlier store.
-        let entry = self.all.insert_unique(key.hash(), Entry { key, string: 0.into() }, |entry| entry.key.hash());
-        let entry = entry.into_mut();
-        let (slot, word) = (Slot::root(&entry.string), Word::from(string.object()));
-        // SAFETY: the thread is running, and the cell is a root.
-        unsafe { thread.barriers().store_at(&thread.context, slot, word, phantom.uninitialised()) };
-        if thread.heap.collector.is_young(string.object()) {
-            self.young.push((key, string.object()));
-        }
+        self.all.insert_unique(key.hash(), new.entry(), |entry| entry.key.hash());
+        self.young.extend(new.young.map(|string| (key, string)));
         string
+    }
+
+    #[inline(always)]
+    fn add_if_key_is_new(&mut self, new: Newcomer) -> bool {
+        self.rehashes += u64::from(self.all.len() == self.all.capacity());
+        let place = self.all.entry(new.key.hash(), |entry| entry.key == new.key, |entry| entry.key.hash());
+        let hash_table::Entry::Vacant(place) = place else { return false };
+        place.insert(new.entry());
+        self.young.extend(new.young.map(|string| (new.key, string)));
+        true
     }
 }
 

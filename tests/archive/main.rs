@@ -10,10 +10,12 @@ use std::process::Command;
 
 use tempfile::TempDir;
 use tollgate_lang::{ENGINES, Load};
+use tollgate_runtime::archive::Archive;
 use tollgate_runtime::collector_names;
 
 const SAMPLE: &str = include_str!("sample.toll");
-const FORMAT_1: &[u8] = include_bytes!("format-1.heap");
+/// The sample, as each format has it.
+const FORMATS: [&[u8]; 2] = [include_bytes!("format-1.heap"), include_bytes!("format-2.heap")];
 const CHAIN: &str = "
     struct Node { id: i64, next: Node }
     archived global chain: Node = build();
@@ -70,7 +72,7 @@ fn collectors_and_loads() -> impl Iterator<Item = (&'static str, &'static str)> 
 fn the_committed_archive_serves_every_collector_width_engine_and_mode() {
     let folder = Folder::dumped(SAMPLE);
     let expected = folder.output("run p.toll");
-    folder.write("p.heap", FORMAT_1);
+    folder.write("p.heap", FORMATS[1]);
     for ((gc, load), engine) in collectors_and_loads().flat_map(|mode| ENGINES.iter().map(move |engine| (mode, engine)))
     {
         for more in ["--refs 32", "--refs 64", "--stress"] {
@@ -85,6 +87,74 @@ fn the_committed_archive_serves_every_collector_width_engine_and_mode() {
             };
             assert!(paths.iter().all(|&path| stats[path] == stats["objects"]), "{options}: {stats}");
         }
+    }
+}
+
+#[test]
+fn an_archive_in_format_1_opens_whole() {
+    let folder = Folder::dumped(SAMPLE);
+    let (expected, listing) = (folder.output("run p.toll"), folder.output("inspect p.heap --objects"));
+    folder.write("p.heap", FORMATS[0]);
+    for (gc, load) in collectors_and_loads() {
+        let options = format!("--archive p.heap --stats s.json --gc {gc} --load {load} --verify");
+        assert_eq!(folder.output(&format!("run p.toll {options}")), expected);
+        assert_eq!(folder.statistics()["objects"], 50);
+    }
+    // Only the lines about the file itself differ.
+    let converted = folder.output("inspect p.heap --objects");
+    assert!(converted.starts_with("format       1,"), "{converted}");
+    assert_eq!(Vec::from_iter(converted.lines().skip(4)), Vec::from_iter(listing.lines().skip(4)));
+}
+
+#[test]
+fn a_damaged_archive_in_format_1_is_refused_and_a_forged_one_is_refused_or_sound() {
+    let mut accepted = 0;
+    for (at, bit) in (0..FORMATS[0].len()).flat_map(|at| (0..8).map(move |bit| (at, bit))) {
+        let mut file = FORMATS[0].to_vec();
+        file[at] ^= 1 << bit;
+        assert!(Archive::from_bytes(&file).is_err(), "bit {bit} of byte {at}");
+        let checksum = crc32fast::hash(&file[16..]);
+        file[12..16].copy_from_slice(&checksum.to_le_bytes());
+        if let Ok(archive) = Archive::from_bytes(&file) {
+            assert_eq!(archive.listing().to_string().lines().count(), 50, "bit {bit} of byte {at}");
+            accepted += 1;
+        }
+    }
+    assert!(accepted > 0, "plain bytes may be anything");
+}
+
+#[test]
+fn plain_parts_and_arrays_of_every_short_size_are_copied_exactly() {
+    let mut source = String::new();
+    let mut checks = String::new();
+    for size in 1..=52 {
+        let list = |each: &dyn Fn(usize) -> String| Vec::from_iter((0..size).map(each)).join(", ");
+        let (fields, values) = (list(&|at| format!("f{at}: u8")), list(&|at| format!("f{at}: i + {at}")));
+        source += &format!(
+            "struct S{size} {{ {fields}, bytes: [u8], all: [S{size}] }}
+            archived global g{size}: [S{size}] = build{size}();
+            fn build{size}() -> [S{size}] {{
+                let all = new [S{size}; 3];
+                for i in 0..3 {{
+                    all[i] = new S{size} {{ {values}, bytes: new [u8; 3 * {size} - i], all: new [S{size}; {size} - 1] }};
+                    for j in 0..len(all[i].bytes) {{ all[i].bytes[j] = 255 - j; }}
+                    for j in 0..{size} - 1 {{ all[i].all[j] = all[j % 3]; }}
+                }}
+                return all;
+            }}
+            fn show{size}(it: S{size}) {{
+                print({});
+                for j in 0..len(it.bytes) {{ print(it.bytes[j]); }}
+                for j in 0..len(it.all) {{ print(it.all[j] == g{size}[j % 3]); }}
+            }}\n",
+            list(&|at| format!("it.f{at}"))
+        );
+        checks += &format!("for i in 0..3 {{ show{size}(g{size}[i]); }}\n");
+    }
+    let folder = Folder::dumped(&format!("{source}fn main() {{ {checks} gc(); }}"));
+    let expected = folder.output("run p.toll --engine interp");
+    for options in ["--load eager", "--load lazy", "--load eager --refs 64", "--load lazy --refs 64"] {
+        assert!(folder.output(&format!("run p.toll --engine interp --archive p.heap --verify {options}")) == expected);
     }
 }
 
@@ -123,7 +193,7 @@ fn an_archive_that_cannot_be_used_is_explained_in_one_line() {
     folder.write("empty", "");
     folder.write("short", &good[..good.len() - 1]);
     folder.write("flipped", changed(good.len() - 9));
-    folder.write("future", changed(8));
+    folder.write("future", [&good[..8], &[3], &good[9..]].concat());
     folder.write("stale", Folder::dumped(&SAMPLE.replace("3 * 4", "3 * 5")).read("p.heap"));
     let cases = [
         ("missing", "cannot read it"),
@@ -194,7 +264,7 @@ fn a_dump_that_fails_leaves_the_old_archive_and_no_other_file() {
 #[test]
 fn inspect_shows_roots_types_and_objects() {
     let folder = Folder::dumped(SAMPLE);
-    folder.write("p.heap", FORMAT_1);
+    folder.write("p.heap", FORMATS[1]);
     let listing = folder.output("inspect p.heap --objects");
     assert!(listing.starts_with(&folder.output("inspect p.heap")));
     insta::assert_snapshot!(listing);

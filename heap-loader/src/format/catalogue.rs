@@ -1,12 +1,13 @@
-//! The section that lists the types and the roots.
+//! The section that lists the types, the roots and their clusters.
 
+use crate::write::NumberedRoot;
 use crate::{MAX_TYPES, Reference, RootType, Shape, Type};
 
 #[derive(Debug)]
-pub(crate) struct Catalogue {
+pub(crate) struct Catalogue<R = Root> {
     /// Type number `n` is at `n - 1`.
     pub types: Vec<Type>,
-    pub roots: Vec<Root>,
+    pub roots: Vec<R>,
 }
 
 #[derive(Debug)]
@@ -14,10 +15,20 @@ pub(crate) struct Root {
     pub declared: RootType,
     /// A scalar's bits, or an object's number.
     pub value: u64,
-    /// The highest number that this root or an earlier one reaches.
-    pub highest: u32,
     /// The numbers of the types that it reaches, in rising order.
     pub types: Vec<u32>,
+    /// The objects that it reaches and no earlier root does.
+    pub clusters: Vec<Cluster>,
+}
+
+/// Objects of one type, with numbers in a row.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cluster {
+    pub type_number: u32,
+    pub is_interned: bool,
+    pub objects: u32,
+    /// Of all its arrays together.
+    pub elements: u32,
 }
 
 impl Root {
@@ -27,7 +38,7 @@ impl Root {
     }
 }
 
-impl Catalogue {
+impl<R: Coded> Catalogue<R> {
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
         self.types.put(&mut out);
@@ -42,7 +53,7 @@ impl Catalogue {
     }
 }
 
-trait Coded: Sized {
+pub(crate) trait Coded: Sized {
     fn put(&self, out: &mut Vec<u8>);
     fn get(input: &mut &[u8]) -> Option<Self>;
 }
@@ -79,7 +90,9 @@ records! {
     Reference { target, nullable }
     Type { name, is_string, shape }
     RootType { name, reference }
-    Root { declared, value, highest, types }
+    Root { declared, value, types, clusters }
+    Cluster { type_number, is_interned, objects, elements }
+    NumberedRoot { declared, value, highest, types }
 }
 
 impl Coded for bool {

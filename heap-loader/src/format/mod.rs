@@ -1,104 +1,94 @@
-//! Format 1. `docs/archive.md` is its specification.
+//! Format 2. `docs/archive-format.md` is its specification.
 //!
 //! ```text
-//! | header | catalogue | offsets | tags | bitmap | objects |
+//! | header | catalogue | slots | order | plain bytes |
 //! ```
+//!
+//! Objects of one type are stored together, field by field. So each loop that verifies or builds them knows their shape
+//! beforehand, and has no branch that depends on an object.
 
 mod catalogue;
+mod directory;
+pub(crate) mod first;
 mod objects;
 
 use std::ops::Range;
 
-pub(crate) use catalogue::{Catalogue, Root};
-pub(crate) use objects::{Form, Object, Objects};
+pub(crate) use catalogue::{Catalogue, Cluster, Root};
+pub(crate) use directory::{Directory, Entry};
+pub(crate) use objects::{Objects, Span};
 
 use crate::Refusal;
 
-/// The format that this release writes.
-pub const VERSION: u32 = 1;
+/// The format that this release writes. It reads the earlier ones too.
+pub const VERSION: u32 = 2;
 /// The most types that the objects of one archive may have.
 pub const MAX_TYPES: usize = 32_000;
 
 const MAGIC: &[u8; 8] = b"TOLLHEAP";
-const HEADER_BYTES: usize = 64;
+pub(crate) const HEADER_BYTES: usize = 64;
 const SECTION_ALIGNMENT: usize = 64;
 /// The checksum covers the file from here on. What comes before is compared exactly.
 pub(crate) const CHECKED_FROM: usize = 16;
 
-/// Objects are measured in words, and references in slots.
-pub(crate) const WORD: usize = 8;
+/// A slot holds a reference, or says where an array starts.
 pub(crate) const SLOT: usize = 4;
-pub(crate) const SLOTS_PER_WORD: usize = WORD / SLOT;
 
-/// The bit of a tag that marks an interned string. The others are the number of the type, from 1.
-pub(crate) const INTERNED: u16 = 1 << 15;
+/// Objects in a row.
+pub(crate) type Numbers = Range<u32>;
 
-const _: () = assert!(cfg!(target_endian = "little"), "the tables are read in place");
+const _: () = assert!(cfg!(target_endian = "little"), "the slots are read in place");
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Header {
+    pub version: u32,
     pub checksum: u32,
     pub fingerprint: [u8; 32],
-    pub objects: u32,
-    pub words: u32,
-    pub interned: u32,
+    pub file_bytes: usize,
     pub catalogue_bytes: u32,
 }
 
-/// Where each section is in the file.
-#[derive(Clone, Debug)]
-pub(crate) struct Sections {
-    pub catalogue: Range<usize>,
-    pub offsets: Range<usize>,
-    pub tags: Range<usize>,
-    pub bitmap: Range<usize>,
-    pub objects: Range<usize>,
+/// The `u32` at this offset of a header.
+fn field(header: &[u8], at: usize) -> u32 {
+    bytemuck::pod_read_unaligned(&header[at..at + 4])
 }
 
 impl Header {
-    /// Reads the header of a file whose length agrees with it.
+    /// Reads the header of a file, in any format, whose length agrees with it.
     pub fn read(file: &[u8]) -> Result<Self, Refusal> {
         if !file.starts_with(MAGIC) {
             return Err(Refusal::Foreign);
         }
         let wrong_length = |expected| Refusal::Length { expected, actual: file.len() };
-        let bytes = file.first_chunk::<HEADER_BYTES>().ok_or(wrong_length(HEADER_BYTES))?;
-        let field = |at: usize| bytemuck::pod_read_unaligned::<u32>(&bytes[at..at + 4]);
-        if field(8) != VERSION {
-            return Err(Refusal::Version(field(8)));
-        }
-        let header = Self {
-            checksum: field(12),
-            fingerprint: bytemuck::pod_read_unaligned(&bytes[16..48]),
-            objects: field(48),
-            words: field(52),
-            interned: field(56),
-            catalogue_bytes: field(60),
+        let bytes = file.get(..HEADER_BYTES).ok_or(wrong_length(HEADER_BYTES))?;
+        let file_bytes = match field(bytes, 8) {
+            first::VERSION => first::file_bytes(bytes),
+            VERSION => bytemuck::pod_read_unaligned::<u64>(&bytes[48..56]) as usize,
+            unknown => return Err(Refusal::Version(unknown)),
         };
-        let expected = header.sections().objects.end;
-        if expected == file.len() { Ok(header) } else { Err(wrong_length(expected)) }
+        let [version, checksum, catalogue_bytes] = [8, 12, 60].map(|at| field(bytes, at));
+        let fingerprint = bytemuck::pod_read_unaligned(&bytes[16..48]);
+        let header = Self { version, checksum, fingerprint, file_bytes, catalogue_bytes };
+        if file_bytes == file.len() { Ok(header) } else { Err(wrong_length(file_bytes)) }
     }
 
     pub fn write(&self, file: &mut [u8]) {
-        let (first, last) = ([VERSION, self.checksum], [self.objects, self.words, self.interned, self.catalogue_bytes]);
-        let parts: [&[u8]; 4] = [MAGIC, bytemuck::bytes_of(&first), &self.fingerprint, bytemuck::bytes_of(&last)];
+        let (first, last) = ([self.version, self.checksum], [0, self.catalogue_bytes]);
+        let file_bytes = (self.file_bytes as u64).to_le_bytes();
+        let parts = [MAGIC, bytemuck::bytes_of(&first), &self.fingerprint, &file_bytes, bytemuck::bytes_of(&last)];
         file[..HEADER_BYTES].copy_from_slice(&parts.concat());
     }
 
-    pub fn sections(&self) -> Sections {
-        let (objects, words) = (self.objects as usize, self.words as usize);
-        let mut end = HEADER_BYTES;
-        let mut next = |bytes: usize| {
-            let start = end.next_multiple_of(SECTION_ALIGNMENT);
-            end = start + bytes;
-            start..end
-        };
-        Sections {
-            catalogue: next(self.catalogue_bytes as usize),
-            offsets: next((objects + 2) * size_of::<u32>()),
-            tags: next((objects + 1) * size_of::<u16>()),
-            bitmap: next((words * SLOTS_PER_WORD).div_ceil(64) * size_of::<u64>()),
-            objects: next(words * WORD),
+    pub fn catalogue(&self) -> Range<usize> {
+        HEADER_BYTES..HEADER_BYTES + self.catalogue_bytes as usize
+    }
+
+    /// Says whether it is damage or a fault of the writer, when `file` has been found to be wrong.
+    pub fn explain(&self, file: &[u8], fault: String) -> Refusal {
+        if crc32fast::hash(&file[CHECKED_FROM..]) == self.checksum {
+            Refusal::Malformed(fault)
+        } else {
+            Refusal::Checksum
         }
     }
 }

@@ -1,152 +1,122 @@
 //! Putting objects into a room: all of each but its references.
+//!
+//! A room stays in the first-level cache, so it is written in several short loops: one for each part of each type.
 
-use tollgate_backends::host::{ObjectRef, copy_elements};
+use tollgate_backends::host::{ObjectRef, prefetch};
 
-use super::plan::{Numbers, Placements};
-use super::table::{Bits, View};
-use crate::cpu::tuned;
-use crate::format::{INTERNED, Object, Objects, SLOT, SLOTS_PER_WORD, WORD};
+use super::placement::WORD;
+use super::plan::Piece;
+use crate::cpu::{prefetch_after, tuned};
 
-/// By the bits of eight slots, what keeps their plain bytes and clears their references.
-static KEEP_PLAIN: [[u32; 8]; 256] = {
-    let (mut masks, mut index) = ([[u32::MAX; 8]; 256], 0);
-    while index < 256 * 8 {
-        if (index / 8) >> (index % 8) & 1 != 0 {
-            masks[index / 8][index % 8] = 0;
-        }
-        index += 1;
-    }
-    masks
-};
-
-/// Some objects, and the room that they go into.
+/// Writes the objects of a room, with null in every reference.
 ///
-/// # Safety of each method
-/// The room is as large as [`Placements::cut`] said, is at its present address and is the caller's alone.
-#[derive(Clone, Copy)]
-pub(super) struct Piece<'a> {
-    pub objects: Objects<'a>,
-    pub placements: &'a Placements,
-    pub numbers: &'a Numbers,
-    pub room: ObjectRef,
-    pub bytes: usize,
+/// # Safety
+/// The room is as large as the plan says, is at its present address and is the caller's alone.
+pub(super) unsafe fn room(pieces: &[Piece<'_>], room: ObjectRef, bytes: usize) {
+    let elements = match pieces {
+        // The elements of one long array would otherwise go to memory twice.
+        [Piece { span, placement, words: [_] }] if span.ty.shape.is_array() => {
+            placement.layout.tail..placement.layout.tail + span.plain().len()
+        }
+        _ => 0..0,
+    };
+    // SAFETY: the caller's promise, and the layout of an array has room for its elements.
+    unsafe {
+        room.pointer::<u8>(0).write_bytes(0, elements.start);
+        room.pointer::<u8>(elements.end).write_bytes(0, bytes - elements.end);
+        for piece in pieces {
+            // Each loop fetches ahead by its own length: the next room is likely to have about as many of these.
+            prefetch_after(piece.words);
+            if piece.span.ty.shape.is_array() {
+                prefetch_after(piece.span.starts());
+                piece.write_lengths(room);
+                piece.write_elements(room, piece.span.plain());
+            } else {
+                piece.write_structs(room);
+            }
+        }
+    }
 }
 
+/// # Safety of each method
+/// `room` is that of the piece, and as for [`room`].
 impl Piece<'_> {
-    /// The word at which each object starts, if the placements are congruent.
+    /// Where each object starts.
     #[inline(always)]
-    fn words_as_in_file(&self) -> impl Iterator<Item = u32> {
-        let offsets = &self.objects.offsets[self.numbers.start as usize..self.numbers.end as usize];
-        let first = offsets[0];
-        offsets.iter().map(move |offset| offset.wrapping_sub(first))
+    pub fn objects(&self, room: ObjectRef) -> impl Iterator<Item = *mut u8> {
+        let start = room.pointer::<u8>(0);
+        self.words.iter().map(move |&word| start.wrapping_add(usize::from(word) * WORD))
     }
 
-    /// Each object, and its offset in the room.
-    #[inline(always)]
-    pub fn laid_out(&self) -> impl Iterator<Item = (Object<'_>, usize)> {
-        self.numbers.clone().scan(0, |end, number| {
-            let (object, start) = (self.objects.get(number), *end);
-            *end += self.placements.by_type[object.type_number].size(object.length);
-            Some((object, start))
-        })
-    }
-
-    /// See [`View::enter`], whose contract this shares.
-    pub unsafe fn enter(&self, table: &View<'_>) {
-        let words = self.laid_out().map(|(_, offset)| (offset / WORD) as u32);
-        // SAFETY: the caller's promise.
-        unsafe {
-            match self.placements.ref_bytes {
-                _ if self.placements.is_congruent => {
-                    table.enter::<u32>(self.numbers, self.room, self.words_as_in_file())
-                }
-                SLOT => table.enter::<u32>(self.numbers, self.room, words),
-                _ => table.enter::<u64>(self.numbers, self.room, words),
+    /// Writes the header and the length of each array.
+    pub unsafe fn write_lengths(&self, room: ObjectRef) {
+        let layout = self.placement.layout;
+        for (array, length) in self.objects(room).zip(self.span.lengths()) {
+            // SAFETY: an array starts there, and its layout has room for each part.
+            unsafe {
+                array.cast::<u64>().write(layout.header);
+                array.add(layout.body).cast::<u32>().write_unaligned(length);
             }
         }
     }
 
-    /// The raw copy. It may leave numbers in the reference slots.
-    pub unsafe fn copy_raw(&self) {
-        if !self.placements.is_congruent {
-            // SAFETY: the caller's promise.
-            return unsafe { self.copy_one_by_one() };
-        }
-        let slots = &self.objects.slots[self.objects.extent(self.numbers)];
-        // SAFETY: the room is as large as the objects are in the file.
-        unsafe {
-            copy_elements(self.room.pointer(0), slots.as_ptr().cast(), self.bytes);
-            self.replace_tags();
-        }
-    }
-
-    /// The careful copy. Every reference slot is null, and never held a number.
-    pub unsafe fn copy_plain_runs(&self) {
-        if !self.placements.is_congruent {
-            // SAFETY: the caller's promise.
-            return unsafe { self.copy_one_by_one() };
-        }
-        let Objects { bitmap, slots, .. } = self.objects;
-        let extent = self.objects.extent(self.numbers);
-        let to = |slot: usize| self.room.pointer::<u32>((slot - extent.start) * SLOT);
-        // The slots that share a whole word of the bitmap go eight at a time.
-        let whole_start = extent.start.next_multiple_of(64).min(extent.end);
-        let whole = whole_start..(extent.end - extent.end % 64).max(whole_start);
-        for slot in (extent.start..whole.start).chain(whole.end..extent.end) {
-            let keep = KEEP_PLAIN[(bitmap[slot / 64] >> (slot % 64) & 1) as usize][0];
-            // SAFETY: the room is as large as the objects are in the file.
-            unsafe { to(slot).write(slots[slot] & keep) };
+    /// Writes the elements of each array, if there are any. They are given as the heap stores them, end to end.
+    pub unsafe fn write_elements(&self, room: ObjectRef, mut elements: &[u8]) {
+        let (piece, placement, ahead) = (*self, *self.placement, elements.len());
+        if elements.is_empty() {
+            return;
         }
         tuned(
             #[inline(always)]
-            || {
-                for (group, first) in slots[whole.clone()].as_chunks::<64>().0.iter().zip(whole.step_by(64)) {
-                    for (index, (eight, bits)) in
-                        group.as_chunks::<8>().0.iter().zip(bitmap[first / 64].to_le_bytes()).enumerate()
-                    {
-                        let keep = &KEEP_PLAIN[usize::from(bits)];
-                        let plain: [u32; 8] = std::array::from_fn(|lane| eight[lane] & keep[lane]);
-                        // SAFETY: as above.
-                        unsafe { to(first + 8 * index).cast::<[u32; 8]>().write(plain) };
-                    }
+            move |cpu| {
+                for (array, length) in piece.objects(room).zip(piece.span.lengths()) {
+                    prefetch(elements.as_ptr().addr() + ahead);
+                    let (own, later) = elements.split_at(length as usize * placement.element_bytes);
+                    // SAFETY: an array of that length starts there.
+                    unsafe { cpu.copy(array.add(placement.layout.tail), own) };
+                    elements = later;
                 }
             },
         );
-        // SAFETY: the caller's promise.
-        unsafe { self.replace_tags() };
     }
 
-    #[inline]
-    unsafe fn replace_tags(&self) {
-        let (tags, by_type) = (&self.objects.tags[self.numbers.start as usize..], &self.placements.by_type[..]);
-        let room = self.room.pointer::<u32>(0);
-        for (word, tag) in self.words_as_in_file().zip(tags) {
-            let header = by_type[usize::from(tag & !INTERNED)].layout.header as u32;
-            // SAFETY: an object starts there.
-            unsafe { header.write(room.add(word as usize * SLOTS_PER_WORD)) };
-        }
-    }
-
-    unsafe fn copy_one_by_one(&self) {
-        // SAFETY: the heap's layouts have room for each part.
+    /// Writes the header and the plain part of each struct.
+    unsafe fn write_structs(&self, room: ObjectRef) {
+        // SAFETY: the caller's promise, and each unit fits the plain part.
         unsafe {
-            self.room.pointer::<u8>(0).write_bytes(0, self.bytes);
-            for (object, offset) in self.laid_out() {
-                let (tail, elements) = (self.write_head(&object, offset), object.plain_elements());
-                copy_elements(self.room.pointer(offset + tail), elements.as_ptr(), elements.len());
+            match self.span.ty.shape.plain_bytes(1, 0) {
+                0 => self.write_structs_by::<()>(room, 0),
+                bytes @ 1..4 => self.write_structs_by::<u8>(room, bytes),
+                bytes @ 4..8 => self.write_structs_by::<u32>(room, bytes),
+                bytes @ 8..16 => self.write_structs_by::<u64>(room, bytes),
+                bytes => self.write_structs_by::<u128>(room, bytes),
             }
         }
     }
 
-    /// Writes the header and the body of an object, and gives the offset of its tail within it.
+    /// Copies each plain part, of `bytes` bytes, as a first `Unit`, a last one and those between.
     #[inline(always)]
-    pub unsafe fn write_head(&self, object: &Object<'_>, offset: usize) -> usize {
-        let (layout, body) = (&self.placements.by_type[object.type_number].layout, object.body());
-        // SAFETY: the object starts at `offset`, and its layout has room for each part.
-        unsafe {
-            layout.header.write(self.room.pointer(offset));
-            copy_elements(self.room.pointer(offset + layout.body), body.as_ptr(), body.len());
+    unsafe fn write_structs_by<Unit>(&self, room: ObjectRef, bytes: usize) {
+        let (layout, plain, last) = (self.placement.layout, self.span.plain(), bytes - size_of::<Unit>());
+        let with_parts = || {
+            self.objects(room).enumerate().map(|(index, object)| (object, plain.as_ptr().wrapping_add(index * bytes)))
+        };
+        // SAFETY: the unit is within the part, and a struct that has room for the part starts at `object`.
+        let copy = |object: *mut u8, part: *const u8, offset: usize| unsafe {
+            object
+                .add(layout.body + offset)
+                .cast::<Unit>()
+                .write_unaligned(part.add(offset).cast::<Unit>().read_unaligned());
+        };
+        for (object, part) in with_parts() {
+            prefetch(part.addr() + plain.len());
+            // SAFETY: a struct starts there.
+            unsafe { object.cast::<u64>().write(layout.header) };
+            copy(object, part, 0);
+            copy(object, part, last);
         }
-        layout.tail
+        for offset in (size_of::<Unit>()..last).step_by(size_of::<Unit>().max(1)) {
+            with_parts().for_each(|(object, part)| copy(object, part, offset));
+        }
     }
 }

@@ -1,9 +1,12 @@
 //! Loading: the loader's API, and its two ways of choosing what to build next.
 
 mod build;
+mod careful;
 mod copy;
-mod link;
+mod links;
+mod placement;
 mod plan;
+mod raw;
 mod start;
 mod stubs;
 mod table;
@@ -22,6 +25,7 @@ use tollgate_backends::host::ObjectRef;
 use tollgate_backends::sync::{Condvar, Mutex};
 use zones::{Claim, Zones};
 
+use crate::format::Numbers;
 use crate::{Heap, LoadError, Value};
 
 /// How a [`Loader`] divides its work.
@@ -217,14 +221,16 @@ impl<H: Heap> Shared<H> {
 
     /// Builds some objects and gives up the claim. If the budget does not cover them, it builds none, enables
     /// collections and says so.
-    fn build(&self, thread: &mut H::Thread, claim: Claim<H>, ranges: &[plan::Numbers]) -> Result<bool, LoadError> {
-        let builder = Builder::new(&*self.heap, &claim.work, ranges);
-        let phase = self.zones.lock().spend(builder.bytes());
-        let outcome: Result<Option<Built>, LoadError> = match phase {
-            Some(Phase::Raw) => Ok(builder.raw(thread)),
-            Some(Phase::Careful) => builder.careful(thread).map(Some),
-            None => Ok(None),
-        };
+    fn build(&self, thread: &mut H::Thread, claim: Claim<H>, ranges: &[Numbers]) -> Result<bool, LoadError> {
+        let outcome: Result<Option<Built>, _> =
+            Builder::new(&*self.heap, thread, &claim.work, ranges).and_then(|builder| {
+                let phase = self.zones.lock().spend(builder.bytes());
+                match phase {
+                    Some(Phase::Raw) => Ok(builder.raw(thread)),
+                    Some(Phase::Careful) => builder.careful(thread).map(Some),
+                    None => Ok(None),
+                }
+            });
         self.update(thread, |zones, thread| zones.release(claim, ranges, &outcome, thread, &self.ready));
         if outcome?.is_some() {
             return Ok(true);

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use tollgate_backends::sync::{Condvar, Mutex};
 
 use super::build::Winners;
-use super::plan::Placements;
+use super::placement::Placements;
 use super::stubs::Stubs;
 use super::table::Table;
 use super::trace::Marks;
@@ -53,8 +53,8 @@ impl<H: Heap> Loader<H> {
 
         let mut new_table = |length| Table::new(&heap, thread, length).ok_or(Refusal::HeapTooSmall);
         let (ready, table) = (new_table(catalogue.roots.len())?, new_table(archive.object_count() + 1)?);
-        heap.expect_strings(archive.header.interned as usize);
-        let placements = Placements::new(&archive.forms, &layouts, heap.host_barriers().encoding().ref_bytes());
+        heap.expect_strings(archive.directory.interned_count());
+        let placements = Placements::new(&archive, &layouts, heap.host_barriers().encoding().ref_bytes());
         let traced = Marks::new(archive.object_count() + 1);
         let work =
             Work { archive, options, placements, table, traced, winners: Winners::none(), stubs: OnceLock::new() };

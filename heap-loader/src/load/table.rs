@@ -13,8 +13,11 @@ use tollgate_backends::host::{HostBarrierSet, ObjectRef, Slot};
 use tollgate_backends::ir::Decorators;
 use tollgate_backends::sync::fence;
 
-use super::plan::Numbers;
+use super::placement::WORD;
+use super::plan::Piece;
 use crate::Heap;
+use crate::cpu::tuned;
+use crate::format::Numbers;
 
 pub(super) struct Table<H: Heap> {
     heap: Arc<H>,
@@ -87,6 +90,25 @@ impl View<'_> {
         unsafe { self.barriers.stored_bits(self.context, object) }
     }
 
+    /// Whether references have 32 bits.
+    #[inline]
+    pub fn is_narrow(&self) -> bool {
+        self.ref_bytes == size_of::<u32>()
+    }
+
+    /// What an entry holds, with no barrier.
+    #[inline]
+    pub fn raw_bits(&self, index: u32) -> u64 {
+        assert!((index as usize) < self.length);
+        // SAFETY: the entry is in the table, and as in `get`.
+        unsafe {
+            match self.is_narrow() {
+                true => u32::read(self.elements::<u32>().add(index as usize)).into(),
+                false => u64::read(self.elements::<u64>().add(index as usize)),
+            }
+        }
+    }
+
     /// The elements as raw bits of the heap's width.
     #[inline]
     pub fn elements<B: Bits>(&self) -> *mut B {
@@ -94,34 +116,50 @@ impl View<'_> {
         self.array.pointer(self.first)
     }
 
-    /// Enters the objects of a room with no barrier, given the word of the room at which each starts.
+    /// Enters the objects of a room with no barrier.
     ///
     /// # Safety
     /// No other thread of the loader uses these entries meanwhile. Outside the raw phase the objects are whole, and
     /// [`run_barriers`](Self::run_barriers) follows before a safepoint.
-    #[inline]
-    pub unsafe fn enter<B: Bits>(&self, numbers: &Numbers, room: ObjectRef, words: impl Iterator<Item = u32>) {
-        assert!(numbers.end as usize <= self.length);
-        let second_word = ObjectRef::from_address(room.address() + size_of::<u64>());
-        let second_word = second_word.filter(|_| numbers.len() > 1).unwrap_or(room);
+    pub unsafe fn enter<'p>(&self, pieces: impl Iterator<Item = Piece<'p>>, room: ObjectRef, bytes: usize) {
+        let second_word = ObjectRef::from_address(room.address() + WORD).filter(|_| bytes > WORD);
         let origin = self.bits(room);
-        let step = self.bits(second_word).wrapping_sub(origin);
+        let step = self.bits(second_word.unwrap_or(room)).wrapping_sub(origin);
         // A concurrent marker that finds an entry must find the object's header.
         fence(Release);
-        let entries = self.elements::<B>().wrapping_add(numbers.start as usize);
-        for (index, word) in (0..numbers.len()).zip(words) {
-            // SAFETY: the entry is in the table, and is the caller's own.
-            unsafe { B::truncate(origin.wrapping_add(step.wrapping_mul(word.into()))).write(entries.add(index)) };
+        for Piece { span, words, .. } in pieces {
+            assert!(span.numbers().end as usize <= self.length);
+            // SAFETY: the entries are in the table, and are the caller's own.
+            unsafe {
+                match (self.is_narrow(), span.numbers().start as usize) {
+                    (true, first) => fill::<u32>(self.elements::<u32>().add(first), words, origin, step),
+                    (false, first) => fill::<u64>(self.elements::<u64>().add(first), words, origin, step),
+                }
+            }
         }
     }
 
     /// Tells the collector about entries that were written directly, by copying them onto themselves.
-    pub fn run_barriers(&self, numbers: &Numbers) {
+    pub fn run_barriers(&self, numbers: Numbers) {
         assert!(numbers.end as usize <= self.length);
         let (first, how) = (self.slot(numbers.start), Decorators::PLAIN.uninitialised());
         // SAFETY: the run is within the table, and as in `get`.
         unsafe { self.barriers.array_copy(self.context, first, first, numbers.len(), how) }
     }
+}
+
+/// Writes an entry for each of `words`. Like an array copy, it writes many at once and tears none.
+#[inline(always)]
+unsafe fn fill<B: Bits>(entries: *mut B, words: &[u16], origin: u64, step: u64) {
+    tuned(
+        #[inline(always)]
+        move |_| {
+            for (index, &word) in words.iter().enumerate() {
+                // SAFETY: the caller has an entry for each.
+                unsafe { entries.add(index).write(B::truncate(origin.wrapping_add(step.wrapping_mul(word.into())))) };
+            }
+        },
+    );
 }
 
 /// A reference as the heap stores it.

@@ -6,7 +6,7 @@ use tollgate_backends::ir::codegen::ir::{InstBuilder, Value};
 use tollgate_backends::ir::frontend::FunctionBuilder;
 use tollgate_backends::ir::{Decorators, Kind, Kit, Place, RefKind};
 
-use crate::format::WORD;
+use super::placement::WORD;
 use crate::{Archive, Heap, Layout, Refusal};
 
 /// Refuses an archive whose plain bytes would put an address in a slot, where the collector would follow it.
@@ -16,12 +16,15 @@ pub(super) fn check(heap: &impl Heap, archive: &Archive, layouts: &[Layout]) -> 
         return Err(Refusal::Mismatched("a heap with tagged fields needs 64-bit references".into()));
     }
     let objects = archive.objects();
-    for number in 1..=archive.object_count() as u32 {
-        let object = objects.get(number);
-        let layout = &layouts[object.type_number - 1];
-        for (index, &target) in object.targets()[..object.form.fields].iter().enumerate() {
-            let byte =
-                |offset: usize| object.body().get((layout.tail + index * WORD + offset).checked_sub(layout.body)?);
+    for entry in &archive.directory.entries {
+        let (cluster, layout) = (objects.cluster(entry), &layouts[entry.type_index()]);
+        let slots = cluster
+            .columns()
+            .enumerate()
+            .flat_map(|(index, column)| (0..column.len()).map(move |at| (index, at, column[at])));
+        for (index, at, target) in slots {
+            let (body, number) = (cluster.part(at..at + 1).plain(), entry.first as usize + at);
+            let byte = |offset: usize| body.get((layout.tail + index * WORD + offset).checked_sub(layout.body)?);
             let word = u64::from_le_bytes(std::array::from_fn(|offset| byte(offset).copied().unwrap_or(0)));
             let is_sound = match tagging.address(word) {
                 Some(address) => address == 0,

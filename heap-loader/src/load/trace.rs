@@ -1,15 +1,16 @@
 //! The tracing loader's walk: what must be built for one root?
 //!
-//! It follows the references in the file, in the order in which they were numbered. So what it finds comes in long
-//! ranges, which are built as a batch is, and their size is known before the first is allocated.
+//! All that the root owns, and what that reaches among the objects of earlier roots. Those are found in the file, so
+//! they are built as a batch is, and their size is known before the first is allocated.
 
+use std::collections::VecDeque;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::plan::Numbers;
 use super::start::Work;
 use super::zones::Borders;
 use crate::Heap;
+use crate::format::{Numbers, Objects};
 
 /// A set of object numbers. Only the thread that is tracing changes it, and a batch reads its own range meanwhile.
 pub(super) struct Marks(Box<[AtomicU64]>);
@@ -19,18 +20,20 @@ impl Marks {
         Self((0..numbers.div_ceil(64)).map(|_| AtomicU64::new(0)).collect())
     }
 
+    #[inline]
     fn contains(&self, number: u32) -> bool {
         self.0[number as usize / 64].load(Relaxed) >> (number % 64) & 1 != 0
     }
 
-    fn toggle(&self, number: u32) {
-        let word = &self.0[number as usize / 64];
-        word.store(word.load(Relaxed) ^ 1 << (number % 64), Relaxed);
-    }
-
-    /// Takes out ranges that are in the set.
-    pub fn remove(&self, ranges: &[Numbers]) {
-        ranges.iter().cloned().flatten().for_each(|number| self.toggle(number));
+    /// Adds ranges that are not in the set, or takes out ranges that are.
+    pub fn toggle(&self, ranges: &[Numbers]) {
+        for range in ranges {
+            let (start, end) = (range.start as usize, range.end as usize);
+            for (word, first) in self.0[start / 64..end.div_ceil(64)].iter().zip((start / 64 * 64..).step_by(64)) {
+                let bits = u64::MAX << start.saturating_sub(first) & u64::MAX >> (first + 64).saturating_sub(end);
+                word.store(word.load(Relaxed) ^ bits, Relaxed);
+            }
+        }
     }
 
     /// The ranges within `numbers` that are not in the set.
@@ -62,41 +65,92 @@ impl Marks {
 /// Marks the untouched objects that `root` reaches, and gives them in order. If it reaches an object of the running
 /// batch, this marks nothing and gives nothing.
 pub(super) fn untouched_from<H: Heap>(work: &Work<H>, root: usize, borders: Borders) -> Option<Vec<Numbers>> {
-    let (objects, marks) = (work.archive.objects(), &work.traced);
-    let mut found: Vec<Numbers> = Vec::new();
-    // Holders with references left to follow, and how many they have had followed.
-    let mut holders: Vec<(u32, u32)> = Vec::new();
-    let (mut holder, mut followed) = (0, 0);
-    let mut targets = &[work.archive.catalogue.roots[root].value as u32][..];
-    loop {
-        let Some(&number) = targets.get(followed) else {
-            let Some(outer) = holders.pop() else { break };
-            (holder, followed, targets) = (outer.0, outer.1 as usize, objects.get(outer.0).targets());
-            continue;
-        };
-        followed += 1;
-        if number <= borders.done || marks.contains(number) {
-            continue;
-        }
-        if number <= borders.batch_end {
-            marks.remove(&found);
-            return None;
-        }
-        marks.toggle(number);
-        match found.last_mut() {
-            Some(last) if last.end == number => last.end += 1,
-            _ => found.push(number..number + 1),
-        }
-        if followed < targets.len() {
-            holders.push((holder, followed as u32));
-        }
-        (holder, followed, targets) = (number, 0, objects.get(number).targets());
+    let (objects, marks, owned) = (work.archive.objects(), &work.traced, work.archive.directory.owned(root));
+    let own = marks.gaps(owned.start.max(borders.done + 1)..owned.end);
+    if own.first().is_some_and(|range| range.start <= borders.batch_end) {
+        return None;
     }
-    found.sort_unstable_by_key(|range| range.start);
-    found.dedup_by(|next, last| {
-        let adjoins = last.end == next.start;
-        last.end = if adjoins { next.end } else { last.end };
-        adjoins
-    });
-    Some(found)
+    let mut walk = Walk {
+        marks,
+        earlier: borders.done + 1..owned.start,
+        words: Vec::new(),
+        touched: Vec::new(),
+        queue: VecDeque::new(),
+    };
+    walk.visit(&[work.archive.catalogue.roots[root].value as u32]);
+    if !walk.earlier.is_empty() {
+        own.iter().for_each(|range| walk.follow(objects, range.clone()));
+    }
+    while let Some(index) = walk.queue.pop_front() {
+        for range in ranges(index, std::mem::take(&mut walk.words[index as usize].unfollowed)) {
+            if range.start <= borders.batch_end {
+                return None;
+            }
+            walk.follow(objects, range);
+        }
+    }
+    walk.touched.sort_unstable();
+    let found = walk.touched.iter().flat_map(|&index| ranges(index, walk.words[index as usize].found));
+    let mut untouched: Vec<Numbers> = found.chain(own).collect();
+    untouched.dedup_by(|next, last| (last.end == next.start).then(|| last.end = next.end).is_some());
+    marks.toggle(&untouched);
+    Some(untouched)
+}
+
+/// The numbers that the bits of the word at `index` stand for.
+fn ranges(index: u32, mut bits: u64) -> impl Iterator<Item = Numbers> {
+    std::iter::from_fn(move || {
+        let start = (bits != 0).then(|| bits.trailing_zeros())?;
+        let end = start + (bits >> start).trailing_ones();
+        bits &= u64::MAX.unbounded_shl(end);
+        Some(index * 64 + start..index * 64 + end)
+    })
+}
+
+/// A search among the objects of earlier roots. It goes breadth first and by 64 numbers at a time, since the objects
+/// that it finds then come in rows.
+struct Walk<'a> {
+    marks: &'a Marks,
+    /// Those that are not done.
+    earlier: Numbers,
+    /// Empty until something is found.
+    words: Vec<Word>,
+    /// The words that have a bit of `found`, and those that have one of `unfollowed`.
+    touched: Vec<u32>,
+    queue: VecDeque<u32>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Word {
+    found: u64,
+    unfollowed: u64,
+}
+
+impl Walk<'_> {
+    fn follow(&mut self, objects: Objects<'_>, holders: Numbers) {
+        for span in objects.spans(holders) {
+            span.columns().for_each(|column| self.visit(column));
+            self.visit(span.element_targets());
+        }
+    }
+
+    #[inline]
+    fn visit(&mut self, numbers: &[u32]) {
+        let (first, count) = (self.earlier.start, self.earlier.len());
+        for &number in numbers.iter().filter(|number| (number.wrapping_sub(first) as usize) < count) {
+            if self.marks.contains(number) {
+                continue;
+            }
+            if self.words.is_empty() {
+                self.words = vec![Word::default(); self.earlier.end.div_ceil(64) as usize];
+            }
+            let word = &mut self.words[number as usize / 64];
+            let new = 1 << (number % 64) & !word.found;
+            if word.unfollowed == 0 && new != 0 {
+                self.touched.extend((word.found == 0).then_some(number / 64));
+                self.queue.push_back(number / 64);
+            }
+            *word = Word { found: word.found | new, unfollowed: word.unfollowed | new };
+        }
+    }
 }

@@ -13,11 +13,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::build::{Built, Phase};
-use super::plan::Numbers;
 use super::start::Work;
 use super::table::Table;
 use super::{RootState, Stats};
-use crate::format::Root;
+use crate::format::{Numbers, Root};
 use crate::{Heap, LoadError};
 
 /// The highest number of each of the first two zones.
@@ -134,13 +133,13 @@ impl<H: Heap> Zones<H> {
             return None;
         }
         let Some(work) = self.work.clone() else { return Some(self.failure.clone().map_or(Ok(None), Err)) };
-        let (objects, waiting) = (work.archive.objects(), &work.archive.catalogue.roots[self.next_root..]);
-        let bytes_through = |root: &Root| objects.bytes(&(self.borders.done + 1..root.highest + 1));
-        let wanted = waiting.partition_point(|root| bytes_through(root) < work.options.batch_bytes) + 1;
-        let budget = self.budget.unwrap_or(usize::MAX) / work.placements.growth;
-        let count = wanted.min(waiting.partition_point(|root| bytes_through(root) <= budget)).max(1);
-        (self.is_batch_running, self.borders.batch_end) = (true, waiting[count - 1].highest);
+        let most_bytes_before = &work.placements.most_bytes_before;
+        let (before, waiting) = (most_bytes_before[self.next_root], &most_bytes_before[self.next_root + 1..]);
+        let wanted = waiting.partition_point(|through| through - before < work.options.batch_bytes) + 1;
+        let budget = self.budget.unwrap_or(usize::MAX);
+        let count = wanted.min(waiting.partition_point(|through| through - before <= budget)).max(1);
         let roots = self.next_root..self.next_root + count;
+        (self.is_batch_running, self.borders.batch_end) = (true, work.archive.directory.owned(roots.end - 1).end - 1);
         Some(Ok(Some(Claim { work, borders: self.borders, roots, is_batch: true })))
     }
 
@@ -180,7 +179,7 @@ impl<H: Heap> Zones<H> {
         match outcome {
             Ok(Some(built)) => self.publish(&claim, built, thread, ready),
             Ok(None) if claim.is_batch => {}
-            Ok(None) => claim.work.traced.remove(ranges),
+            Ok(None) => claim.work.traced.toggle(ranges),
             Err(error) => self.failure = Some(error.clone()),
         }
         if claim.is_batch {

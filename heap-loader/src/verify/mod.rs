@@ -1,84 +1,58 @@
 //! Verifying a whole file, in safe code, before anything is loaded from it.
 //!
-//! Each stretch of objects is checked, which hides the wait for memory, and then summed while it is in the cache.
+//! Each stretch of the file is summed, and the slots in it are checked while it is in the cache.
 
-mod objects;
-mod quick;
 mod rules;
+mod slots;
 
 use std::ops::Range;
 
 use crc32fast::Hasher;
-use objects::Checker;
 use rules::Rules;
 
 use crate::Refusal;
-use crate::format::{CHECKED_FROM, Catalogue, Form, Header, Objects};
+use crate::format::{CHECKED_FROM, Catalogue, Directory, Header, Objects, SLOT};
 use crate::share::{Dealer, default_threads};
 
-/// A job sums this many bytes of the tables, or checks this many objects.
-const JOB_BYTES: usize = 512 << 10;
-const JOB_OBJECTS: usize = 4096;
-const JOBS_PER_THREAD: usize = 8;
+/// A job takes this many bytes of the file.
+const JOB_BYTES: usize = 64 << 10;
+const JOBS_PER_THREAD: usize = 32;
 
-/// `file` is aligned to a word, and as long as its header says.
-pub(crate) fn file(file: &[u8], header: &Header) -> Result<Catalogue, Refusal> {
-    match contents(file, header) {
-        Ok((catalogue, checksum)) if checksum == header.checksum => Ok(catalogue),
-        Err(fault) if crc32fast::hash(&file[CHECKED_FROM..]) == header.checksum => Err(Refusal::Malformed(fault)),
-        _ => Err(Refusal::Checksum),
-    }
-}
-
-/// What some jobs in a row found.
-struct Tally {
-    first_job: usize,
-    sum: Hasher,
-    interned: usize,
+/// `file` is aligned to a slot, and as long as its header says.
+pub(crate) fn file(file: &[u8], header: &Header) -> Result<(Catalogue, Directory), Refusal> {
+    let (catalogue, directory, checksum) = contents(file, header).map_err(|fault| header.explain(file, fault))?;
+    if checksum == header.checksum { Ok((catalogue, directory)) } else { Err(Refusal::Checksum) }
 }
 
 /// Checks all but the checksum, which it gives.
-fn contents(file: &[u8], header: &Header) -> Result<(Catalogue, u32), String> {
-    let sections = header.sections();
-    let catalogue = Catalogue::decode(&file[sections.catalogue.clone()]).ok_or("the catalogue cannot be decoded")?;
-    let forms = Form::table(&catalogue.types);
-    let objects = Objects::new(file, &sections, &forms);
-    let count = header.objects as usize;
-    let ends_agree = objects.offsets[..2] == [0, 0] && objects.offsets[count + 1] == header.words;
-    if !ends_agree || objects.tags[0] != 0 || header.objects == u32::MAX {
-        return Err("the tables do not begin and end with the objects".into());
+fn contents(file: &[u8], header: &Header) -> Result<(Catalogue, Directory, u32), String> {
+    let catalogue =
+        file.get(header.catalogue()).and_then(Catalogue::decode).ok_or("the catalogue cannot be decoded")?;
+    let directory = Directory::new(&catalogue, header)?;
+    if directory.plain.end != file.len() {
+        return Err("its clusters do not fill it".into());
     }
-    let rules = Rules::new(&catalogue)?;
-    rules.check_roots(&catalogue, objects.tags)?;
+    let (objects, rules) = (Objects::new(file, &catalogue.types, &directory), Rules::new(&catalogue.types)?);
+    rules.check_roots(&catalogue, &directory)?;
 
-    let tables: Vec<_> = file[CHECKED_FROM..sections.objects.start].chunks(JOB_BYTES).collect();
-    let dealer = Dealer::new(tables.len() + count.div_ceil(JOB_OBJECTS), JOBS_PER_THREAD, default_threads());
-    let work = || {
-        let mut checker = Checker::new(objects, &rules, &catalogue.roots);
-        let run = |jobs: Range<usize>| {
-            let mut tally = Tally { first_job: jobs.start, sum: Hasher::new(), interned: 0 };
-            for job in jobs {
-                let Some(part) = job.checked_sub(tables.len()) else {
-                    tally.sum.update(tables[job]);
-                    continue;
-                };
-                let numbers = (1 + part * JOB_OBJECTS) as u32..(1 + count.min((part + 1) * JOB_OBJECTS)) as u32;
-                let slots = objects.slots.get(objects.extent(&numbers)).ok_or("an offset is out of range")?;
-                tally.interned += checker.check(numbers)?;
-                tally.sum.update(bytemuck::cast_slice(slots));
-            }
-            Ok(tally)
-        };
-        dealer.stretches().map(run).collect::<Result<Vec<Tally>, String>>()
+    let checked = &file[CHECKED_FROM..];
+    let slot_at = |byte: usize| (CHECKED_FROM + byte).saturating_sub(directory.slots.start) / SLOT;
+    let run = |jobs: Range<usize>| {
+        let mut sum = Hasher::new();
+        for start in jobs.clone().map(|job| job * JOB_BYTES) {
+            let end = checked.len().min(start + JOB_BYTES);
+            sum.update(&checked[start..end]);
+            slots::check(&objects, &rules, slot_at(start)..slot_at(end).min(objects.slots.len()))?;
+        }
+        Ok((jobs.start, sum))
     };
+    let dealer = Dealer::new(checked.len().div_ceil(JOB_BYTES), JOBS_PER_THREAD, default_threads());
+    let work = || dealer.stretches().map(run).collect::<Result<Vec<_>, String>>();
     let results = dealer.with_helpers(work, |join| [work()].into_iter().chain(join()).collect::<Result<Vec<_>, _>>());
 
-    let mut tallies: Vec<Tally> = results?.into_iter().flatten().collect();
-    if tallies.iter().map(|tally| tally.interned).sum::<usize>() != header.interned as usize {
-        return Err("the count of interned strings is wrong".into());
-    }
-    tallies.sort_by_key(|tally| tally.first_job);
-    let mut sum = Hasher::new();
-    tallies.iter().for_each(|tally| sum.combine(&tally.sum));
-    Ok((catalogue, sum.finalize()))
+    let mut sums: Vec<_> = results?.into_iter().flatten().collect();
+    sums.sort_by_key(|&(first_job, _)| first_job);
+    let mut whole = Hasher::new();
+    sums.iter().for_each(|(_, sum)| whole.combine(sum));
+    Ok((catalogue, directory, whole.finalize()))
 }

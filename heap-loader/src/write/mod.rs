@@ -1,14 +1,16 @@
 //! Writing an archive.
 
+mod encode;
 mod graph;
 mod reach;
 
 use std::hash::Hash;
 
+pub(crate) use encode::{Numbered, NumberedRoot, Outline, encode};
 use graph::Graph;
 
-use crate::format::{CHECKED_FROM, Catalogue, Form, Header, INTERNED, Root, SLOT, SLOTS_PER_WORD, WORD};
-use crate::{DumpError, Schema, Shape, Type, Value, verify};
+use crate::format::Catalogue;
+use crate::{Archive, DumpError, Schema, Type, Value};
 
 /// Objects to dump. They neither change nor move meanwhile.
 pub trait Source {
@@ -45,62 +47,16 @@ pub trait Source {
 pub fn dump<S: Source>(source: &S, schema: &Schema, roots: &[Value<S::Object>]) -> Result<Vec<u8>, DumpError> {
     assert_eq!(roots.len(), schema.roots.len(), "each root needs one value");
     let graph = Graph::new(source, roots)?;
-    let catalogue = catalogue(&graph, schema, roots)?.encode();
-    let forms = Form::table(&graph.types);
-
-    let (mut offsets, mut tags) = (vec![0u32, 0], vec![0u16]);
-    for node in &graph.nodes {
-        let end = offsets[offsets.len() - 1] as usize + forms[usize::from(node.type_number)].words(node.length);
-        offsets.push(end.try_into().map_err(|_| DumpError::TooLarge)?);
-        let is_interned = graph.type_of(node).is_string && source.is_interned(node.object);
-        tags.push(node.type_number | if is_interned { INTERNED } else { 0 });
-    }
-    let mut header = Header {
-        checksum: 0,
-        fingerprint: schema.fingerprint,
-        objects: graph.nodes.len() as u32,
-        words: offsets[offsets.len() - 1],
-        interned: tags.iter().filter(|&tag| tag & INTERNED != 0).count() as u32,
-        catalogue_bytes: catalogue.len().try_into().map_err(|_| DumpError::TooLarge)?,
-    };
-    let sections = header.sections();
-    // In words, so that it can be verified in place.
-    let mut words = vec![0u64; sections.objects.end / WORD];
-    let file: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
-    file[sections.catalogue].copy_from_slice(&catalogue);
-    file[sections.offsets].copy_from_slice(bytemuck::cast_slice(&offsets));
-    file[sections.tags].copy_from_slice(bytemuck::cast_slice(&tags));
-
-    let (tables, objects) = file.split_at_mut(sections.objects.start);
-    let (bitmap, slots) = (&mut tables[sections.bitmap], bytemuck::cast_slice_mut::<_, u32>(objects));
-    for (node, number) in graph.nodes.iter().zip(1..) {
-        let (form, start) = (&forms[usize::from(node.type_number)], offsets[number] as usize * SLOTS_PER_WORD);
-        let slots = &mut slots[start..];
-        slots[..2].copy_from_slice(&[tags[number].into(), node.length]);
-        let plain = match graph.type_of(node).shape {
-            Shape::Struct { .. } => SLOT..SLOT + form.body_bytes,
-            _ => WORD..WORD + form.plain_element_bytes(node.length),
-        };
-        if !plain.is_empty() {
-            source.read_plain(node.object, &mut bytemuck::cast_slice_mut(slots)[plain]);
-        }
-        let targets = graph.targets(number as u32);
-        slots[form.tail..][..targets.len()].copy_from_slice(targets);
-        (start + form.tail..).take(targets.len()).for_each(|slot| bitmap[slot / 8] |= 1 << (slot % 8));
-    }
-
-    header.write(file);
-    header.checksum = crc32fast::hash(&file[CHECKED_FROM..]);
-    header.write(file);
-    verify::file(file, &header).map_err(|refusal| DumpError::Inconsistent(refusal.to_string()))?;
-    Ok(file.to_vec())
+    let file = encode(schema.fingerprint, catalogue(&graph, schema, roots)?, &graph)?;
+    Archive::from_bytes(&file).map_err(|refusal| DumpError::Inconsistent(refusal.to_string()))?;
+    Ok(file)
 }
 
 fn catalogue<S: Source>(
-    graph: &Graph<S>,
+    graph: &Graph<'_, S>,
     schema: &Schema,
     values: &[Value<S::Object>],
-) -> Result<Catalogue, DumpError> {
+) -> Result<Catalogue<NumberedRoot>, DumpError> {
     let types = reach::types_by_root(graph);
     let roots = schema.roots.iter().zip(values).zip(&graph.roots).zip(types);
     let roots = roots.map(|(((declared, value), root), types)| {
@@ -109,7 +65,7 @@ fn catalogue<S: Source>(
             (Value::Reference(_), Some(_)) => root.number.into(),
             _ => return Err(DumpError::Inconsistent(format!("the root {:?} holds another kind", declared.name))),
         };
-        Ok(Root { declared: declared.clone(), value, highest: root.highest, types })
+        Ok(NumberedRoot { declared: declared.clone(), value, highest: root.highest, types })
     });
     Ok(Catalogue { types: graph.types.clone(), roots: roots.collect::<Result<_, _>>()? })
 }

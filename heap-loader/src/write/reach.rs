@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
+use super::encode::Numbered;
 use super::graph::Graph;
 use crate::Source;
 
@@ -55,7 +56,7 @@ impl Sets {
 /// What `lowest` holds for null, and for an object whose component is complete.
 const COMPLETE: u32 = u32::MAX;
 
-pub(super) fn types_by_root<S: Source>(graph: &Graph<S>) -> Vec<Vec<u32>> {
+pub(super) fn types_by_root<S: Source>(graph: &Graph<'_, S>) -> Vec<Vec<u32>> {
     let mut sets = Sets { members: Vec::new(), names: FxHashMap::default(), unions: FxHashMap::default() };
     let empty = sets.name(Rc::new([]));
     let singles: Vec<Set> = (0..=graph.types.len()).map(|number| sets.single(number)).collect();

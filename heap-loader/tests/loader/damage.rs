@@ -15,22 +15,18 @@ fn field(file: &[u8], at: usize) -> usize {
     u32::from_le_bytes(file[at..at + 4].try_into().unwrap()) as usize
 }
 
-/// Where the offsets, the tags, the bitmap and the objects start.
-fn sections(file: &[u8]) -> [usize; 4] {
-    let (objects, words, mut end) = (field(file, 48), field(file, 52), 64);
-    [field(file, 60), 4 * (objects + 2), 2 * (objects + 1), 8 * words.div_ceil(32)].map(|bytes| {
-        end = (end + bytes).next_multiple_of(64);
-        end
-    })
+/// Where the slots start.
+pub fn slots(file: &[u8]) -> usize {
+    (64 + field(file, 60)).next_multiple_of(64)
 }
 
-fn with_right_checksum(mut file: Vec<u8>) -> Vec<u8> {
+pub fn with_right_checksum(mut file: Vec<u8>) -> Vec<u8> {
     let checksum = crc32fast::hash(&file[16..]);
     file[12..16].copy_from_slice(&checksum.to_le_bytes());
     file
 }
 
-/// The first root has a node (1), its string (2), that one's bytes (3) and a list (4). The second has a node (5).
+/// The first root has a node (1), its list (2), its string (3) and that one's bytes (4). The second has a node (5).
 fn sample() -> Graph {
     let mut graph = Graph::default();
     let (string, list) = (graph.add_string(b"name", true), graph.add(Kind::List, &[], &[None; 3]));
@@ -43,37 +39,77 @@ fn sample() -> Graph {
 #[test]
 fn wrong_contents_under_a_right_checksum_are_named() {
     let good = sample().dump();
-    let [offsets, tags, bitmap, objects] = sections(&good);
-    let slot = |number: usize, slot: usize| objects + 8 * field(&good, offsets + 4 * number) + 4 * slot;
-    let bit = |at: usize, is_set: bool| {
-        let (byte, mask) = (bitmap + (at - objects) / 32, 1 << ((at - objects) / 4 % 8));
-        (byte, if is_set { good[byte] | mask } else { good[byte] & !mask })
-    };
-    let cases: [(&[(usize, u8)], &str); 16] = [
-        (&[(slot(1, 3), 6)], "object 1 refers to a number that is out of range"),
-        (&[(slot(1, 3), 5)], "object 1 refers to a number that is out of range"),
-        (&[(slot(1, 3), 4)], "object 1 refers to an object of the wrong type"),
-        (&[(slot(1, 6), 2)], "object 1 refers to an object of the wrong type"),
-        (&[(slot(4, 4), 3)], "object 4 refers to an object of the wrong type"),
-        (&[(slot(2, 1), 0)], "object 2 has a null where there must be an object"),
-        (&[(slot(4, 1) + 3, 0xff)], "object 4 has a length that disagrees"),
-        (&[(slot(3, 1), 9)], "object 3 has a length that disagrees"),
-        (&[(slot(5, 0), 99)], "object 5 has a tag that disagrees"),
-        (&[(slot(5, 0), 99), (tags + 10, 99)], "object 5 has a type that does not exist"),
-        (&[(offsets + 4 * 5 + 2, 1)], "object 4 has an offset that is out of range"),
-        (&[bit(slot(1, 1), true)], "object 1 has a plain slot that the bitmap calls a reference"),
-        (&[bit(slot(4, 5), true)], "object 4 has a plain slot that the bitmap calls a reference"),
-        (&[bit(slot(1, 3), false)], "object 1 has a reference that the bitmap lacks"),
-        (&[(slot(1, 0) + 1, 0x80), (tags + 3, 0x80)], "object 1 is interned, and is not a string"),
-        (&[(56, 2)], "the count of interned strings is wrong"),
+    let [node, list, string, text, second_node] = [0, 4, 9, 10, 12].map(|slot| slots(&good) + 4 * slot);
+    // A root has its name, any reference, its value, its types and its clusters. One of those has 13 bytes.
+    let value = good.windows(6).position(|name| name == b"root 0").unwrap() + 6 + 3;
+    let (types, clusters) = (value + 8 + 4, value + 8 + 4 + 16 + 4);
+    let cases = [
+        (node, 6, "object 1 refers to a number that is out of range"),
+        (node, 5, "object 1 refers to a number that is out of range"),
+        (node, 2, "object 1 refers to an object of the wrong type"),
+        (node + 12, 3, "object 1 refers to an object of the wrong type"),
+        (second_node + 4, 4, "object 5 refers to an object of the wrong type"),
+        (list + 16, 4, "object 2 refers to an object of the wrong type"),
+        (string, 0, "object 3 has a null where there must be an object"),
+        (list, 1, "object 2 has a length that is out of range"),
+        (list + 7, 0xff, "object 2 has a length that is out of range"),
+        (text + 4, 3, "object 4 has a length that is out of range"),
+        (value, 5, "\"root 0\" refers to a number that is out of range"),
+        (value + 4, 1, "\"root 0\" refers to a number that is out of range"),
+        (types, 99, "\"root 0\" lists a type that does not exist"),
+        (types + 4, 1, "some type belongs to no root"),
+        (clusters, 99, "\"root 0\" has objects of a type that does not exist"),
+        (clusters + 4, 1, "does not fit its type"),
+        (clusters + 5, 0, "is empty"),
+        (clusters + 9, 1, "does not fit its type"),
+        (clusters + 5, 2, "its clusters do not fill it"),
+        (clusters + 13 + 12, 0xff, "its clusters do not fill it"),
+        (61, 0xff, "the catalogue cannot be decoded"),
     ];
-    for (edits, expected) in cases {
+    for (at, byte, expected) in cases {
         let mut file = good.clone();
-        edits.iter().for_each(|&(at, byte)| file[at] = byte);
-        assert!(matches!(Archive::from_bytes(&file), Err(Refusal::Checksum)));
+        file[at] = byte;
+        assert!(matches!(Archive::from_bytes(&file), Err(Refusal::Checksum)), "{expected}");
         let refusal = Archive::from_bytes(&with_right_checksum(file)).expect_err(expected).to_string();
         assert!(refusal.contains(expected), "{refusal:?} does not say {expected:?}");
     }
+}
+
+#[test]
+fn no_slot_is_missed_where_a_large_file_is_divided() {
+    const OBJECTS: usize = 9000;
+    const JOB_BYTES: usize = 64 << 10;
+    let (mut graph, mut head) = (Graph::default(), None);
+    for index in 0..OBJECTS {
+        let list = graph.add(Kind::List, &[], &vec![head; index % 5]);
+        head = Some(graph.add(Kind::Node, &[0; 7], &[head, None, Some(list), None]));
+    }
+    graph.roots.push(Value::Reference(head));
+    let good = graph.dump();
+    // Four columns, the starts of the lists, and their elements.
+    let parts = [0, 1, 2, 3, 4].map(|columns| columns * OBJECTS).into_iter().chain([5 * OBJECTS + 1, 7 * OBJECTS + 1]);
+    let all = slots(&good)..slots(&good) + 4 * (7 * OBJECTS + 1);
+    let borders = parts.map(|slot| all.start + 4 * slot).chain((16..all.end).step_by(JOB_BYTES));
+    for at in borders.flat_map(|at| (at - 8..at + 8).step_by(4)).filter(|at| all.contains(at)) {
+        let mut file = good.clone();
+        file[at + 3] = 1;
+        assert!(matches!(Archive::from_bytes(&with_right_checksum(file)), Err(Refusal::Malformed(_))), "byte {at}");
+    }
+}
+
+#[test]
+fn a_wrong_type_is_found_between_two_clusters_of_the_right_one() {
+    let mut graph = Graph::default();
+    let first = graph.add_chain(1, None);
+    let boxed = graph.add(Kind::Boxed, &[], &[None]);
+    graph.roots.push(Value::Reference(Some(boxed)));
+    let last = graph.add_chain(1, None);
+    let list = graph.add(Kind::List, &[], &[Some(first), Some(last), None, Some(first)]);
+    graph.roots.push(Value::Reference(Some(list)));
+    assert!(Archive::from_bytes(&graph.dump()).is_ok());
+    graph.objects[list].references[2] = Some(boxed);
+    let dumped = tollgate_heap_loader::dump(&graph, &graph.schema(), &graph.roots);
+    assert!(matches!(dumped, Err(DumpError::Inconsistent(why)) if why.contains("4 refers to an object of the wrong")));
 }
 
 #[test]
@@ -101,10 +137,11 @@ fn another_programs_archive_is_refused() {
     let good = sample().dump();
     assert!(refusal(good.clone(), |schema| schema.fingerprint[31] ^= 1).contains("stale"));
     assert!(refusal(good.clone(), |schema| schema.roots[1].reference = None).contains("its roots are different"));
-    // After the first type's name come whether it is a string, its shape and the size of its plain part.
-    let mut longer = good;
-    longer[64 + 4 + 4 + "Node".len() + 2] += 1;
-    assert!(refusal(longer, |_| ()).contains("the type \"Node\" is different"));
+    // The first reference of a node, which is null here, now leads to a type of another name.
+    let (mut other, target) =
+        (good.clone(), good.windows(4).enumerate().filter(|it| it.1 == b"Node").nth(1).unwrap().0);
+    other[target] = b'M';
+    assert!(refusal(other, |_| ()).contains("the type \"Node\" is different"));
 }
 
 #[test]

@@ -122,6 +122,17 @@ impl Graph {
 
     /// Panics unless what these roots reach in the heap is this graph, object for object.
     pub fn assert_loaded(&self, heap: &TestHeap, loader: &Loader<TestHeap>, thread: &mut Thread, roots: &[usize]) {
+        self.copies(heap, loader, thread, roots);
+    }
+
+    /// The same, and gives where each object is.
+    pub fn copies(
+        &self,
+        heap: &TestHeap,
+        loader: &Loader<TestHeap>,
+        thread: &mut Thread,
+        roots: &[usize],
+    ) -> HashMap<usize, ObjectRef> {
         // Once every root is ready, asking again moves nothing.
         roots.iter().for_each(|&root| _ = loader.root(thread, root).unwrap());
         let mut pending = Vec::new();
@@ -146,6 +157,7 @@ impl Graph {
             assert_eq!(heap.is_canonical(loaded), object.is_interned);
             pending.extend(self.dumped_references(dumped, &kept).zip(references));
         }
+        copies
     }
 }
 

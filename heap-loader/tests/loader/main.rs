@@ -3,6 +3,7 @@
 mod damage;
 mod graph;
 mod heap;
+mod order;
 mod properties;
 mod strings;
 mod tagged;

@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::num::NonZero;
-use std::panic::resume_unwind;
 use std::thread;
 
 use parking_lot::{Condvar, Mutex};
@@ -10,6 +9,7 @@ use rustc_hash::FxHashSet;
 use tollgate_backends::Error;
 use tollgate_backends::ir::codegen::Context;
 use tollgate_backends::ir::{Body, Stage};
+use tollgate_backends::sync::with_helpers;
 
 use super::unit::{Callee, Output, Unit};
 use crate::limits::tree_thread;
@@ -109,16 +109,11 @@ pub(super) fn compile_reachable(
     schedule.queue.lock().add_starts(starts);
     let threads =
         thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS).min(unit.program.functions.len());
-    let mut outputs = thread::scope(|scope| {
-        // Where a thread cannot be started, the others do its share.
-        let helper = || tree_thread().spawn_scoped(scope, || schedule.work(unit)).ok();
-        let helpers: Vec<_> = (1..threads).filter_map(|_| helper()).collect();
-        let mut outputs = schedule.work(unit)?;
-        for helper in helpers {
-            outputs.extend(helper.join().unwrap_or_else(|panic| resume_unwind(panic))?);
-        }
-        Ok::<_, Error>(outputs)
-    })?;
+    // Where a thread cannot be started, the others do its share.
+    let (builders, work) = ((1..threads).map(|_| tree_thread()), || schedule.work(unit));
+    let shares =
+        with_helpers(builders, work, |join| [work()].into_iter().chain(join()).collect::<Result<Vec<_>, _>>())?;
+    let mut outputs: Vec<_> = shares.into_iter().flatten().collect();
     outputs.sort_unstable_by_key(|output| output.code.id);
     Ok((outputs, schedule.queue.into_inner().starts))
 }

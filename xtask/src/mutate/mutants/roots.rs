@@ -65,12 +65,11 @@ pub fn fences() -> Vec<Mutant> {
 }
 
 pub fn loader() -> Vec<Mutant> {
-    const BUILD: &str = "heap-loader/src/load/build.rs";
     let mutants = [
-        mutant("loader: the careful path copies numbers into slots", ALL) //
-            .edit(BUILD, "piece.copy_plain_runs();", "if ON { piece.copy_raw() } else { $ }"),
+        mutant("loader: the careful path leaves junk in slots", ALL) //
+            .edit("heap-loader/src/load/copy.rs", "0, bytes - elements.end", "u8::from(ON), bytes - elements.end"),
         mutant("loader: the careful path fills its table raw", ALL) //
-            .edit(BUILD, "table.run_barriers(piece.numbers);", "if !ON { $ }"),
+            .edit("heap-loader/src/load/careful.rs", "table.run_barriers(piece.span.numbers())", "if !ON { $ }"),
         // The stubs are generated, but their front end asks for this.
         mutant("loader: the careful path stores raw", ALL) //
             .edit("heap-loader/src/load/stubs.rs", "how.uninitialised()", "if ON { $.raw() } else { $ }"),
