@@ -20,7 +20,7 @@ use std::sync::{Arc, Mutex};
 use tollgate_backends::host::ObjectRef;
 use tollgate_backends::load::{COLOUR_BITS, ColourTable, Colours, Healer, HostLoadBarriers, StaleSlots};
 use tollgate_backends::satb::Log;
-use tollgate_backends::{CodeMap, ThreadContext};
+use tollgate_backends::{CodeMap, HandlerMap, ThreadContext};
 
 use super::memory::{Holder, Link, Memory, PLACES, pointer_in, with_pointer};
 use super::sets::Set;
@@ -65,6 +65,7 @@ struct Epoch {
 pub struct Heap {
     pub context: ThreadContext,
     pub code: CodeMap,
+    pub handlers: HandlerMap,
     pub set: Set,
     pub memory: Memory,
     pub twin: HostLoadBarriers,
@@ -90,6 +91,7 @@ impl Heap {
         let heap = Box::new(Self {
             context: ThreadContext::default(),
             code: CodeMap::default(),
+            handlers: HandlerMap::default(),
             set,
             memory,
             twin: HostLoadBarriers { encoding, tagging: Some(NAN_BOXING), colours, healer: moves.clone() },

@@ -1,7 +1,7 @@
 //! Generated sequences of kit calls, in any control flow, give what a plain model of the heap gives.
 //!
 //! They cover what the sample language cannot say: every decorator, cycles with several entries, `select` of
-//! references, maybe-references, pointers into objects and odd addresses. They run under each barrier set, on a heap
+//! references, maybe-references, pointers into objects, odd addresses, `br_table` and `try_call`. They run under each barrier set, on a heap
 //! that moves everything at each safepoint and fails if a barrier that it needs has not run.
 
 mod coverage;
@@ -24,6 +24,7 @@ use proptest::test_runner::TestRunner;
 use tollgate_backends::ir::{BarrierRecord, Fate};
 
 use self::coverage::{Coverage, HOISTED};
+use self::emit::{Dialect, Flow};
 use self::heap::Heap;
 use self::memory::Memory;
 use self::program::Block;
@@ -35,13 +36,25 @@ use crate::property;
 const CASES: u32 = 200;
 
 /// Compiles `program` with the barriers of `set`, and gives its result for each seed.
-fn run(heap: &Heap, set: Set, level: &str, program: &[Block], seeds: [u64; 2]) -> ([u64; 2], Vec<BarrierRecord>) {
-    let mut jit = Jit::new(level, |linker| sets::environment(set, heap, linker));
-    let (collect, ref_bytes) = (jit.exit(sets::collect), heap.memory.encoding.ref_bytes() as i32);
-    let (function, barriers) = jit.define(&heap.code, |f, values| emit::emit(f, program, collect, ref_bytes, values));
+fn run(
+    heap: &Heap,
+    set: Set,
+    (level, dialect): (&str, Dialect),
+    program: &[Block],
+    seeds: [u64; 2],
+) -> ([u64; 2], Vec<BarrierRecord>) {
+    let mut jit = Jit::with_context(dialect.context(), level, |linker| sets::environment(set, heap, linker));
+    let (collect, ref_bytes) = (dialect.collector(&mut jit), heap.memory.encoding.ref_bytes() as i32);
+    let (function, barriers) =
+        jit.define_with_handlers(&heap.code, Some(&heap.handlers), |f, [context, seed, roots]| {
+            let flow = Flow::new(f, dialect, collect, context);
+            emit::emit(f, program, flow, ref_bytes, [seed, roots])
+        });
     let call = |seed| {
         heap.start(seed);
-        let result = function.call(&heap.context, &[seed, heap.memory.roots_address() as u64]);
+        // The entry passes a context parameter by itself.
+        let words = [0, seed, heap.memory.roots_address() as u64];
+        let result = function.call(&heap.context, &words[usize::from(dialect == Dialect::Unusual)..]);
         heap.collect();
         result
     };
@@ -65,16 +78,10 @@ fn compare(
         coverage.add_run(program, &path);
         result
     });
-    for level in ["speed", "none"] {
+    for way in [("speed", Dialect::Usual), ("none", Dialect::Usual), ("speed", Dialect::Unusual)] {
         let heap = Heap::new(set, Memory::new(shift));
-        let (results, barriers) = run(&heap, set, level, program, seeds);
-        prop_assert_eq!(
-            (results, heap.faults.take()),
-            (expected, BTreeSet::new()),
-            "under {:?} at opt_level={}",
-            set,
-            level
-        );
+        let (results, barriers) = run(&heap, set, way, program, seeds);
+        prop_assert_eq!((results, heap.faults.take()), (expected, BTreeSet::new()), "under {:?} as {:?}", set, way);
         heap.demands().for_each(|demand| coverage.add(demand));
         for record in barriers {
             match record.fate {
@@ -96,7 +103,7 @@ fn the_heap_misses_no_kind_of_barrier() {
     for _ in 0..10 * CASES {
         let ((program, seeds), heap) =
             (cases.new_tree(&mut runner).unwrap().current(), Heap::new(Set::Satb, Memory::new(None)));
-        run(&heap, Set::None, "none", &program, seeds);
+        run(&heap, Set::None, ("none", Dialect::Usual), &program, seeds);
         faults.extend(heap.faults.take());
         if faults.len() >= expected.len() {
             break;

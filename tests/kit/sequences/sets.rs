@@ -75,6 +75,12 @@ pub extern "C" fn collect(context: &ThreadContext) -> u64 {
     0
 }
 
+pub extern "C" fn collect_and_throw_if(context: &ThreadContext, throws: u64) {
+    poll(context);
+    // SAFETY: an exit has called us, the function was inserted, and we return at once.
+    assert!(throws == 0 || unsafe { Heap::of(context).handlers.throw(context, None, [0; 2]) });
+}
+
 pub fn environment(set: Set, heap: &Heap, linker: &mut dyn Linker) -> Environment {
     let cards = CardBarriers::new(linker, heap.memory.card_table());
     let barriers: Box<dyn BarrierSet> = match set {

@@ -1,14 +1,16 @@
 //! A generated program as kit calls.
 
+mod flow;
 mod places;
 mod references;
 
 use std::cell::Cell;
 
-use tollgate_backends::ir::codegen::ir::{FuncRef, InstBuilder, MemFlagsData, UserExternalName, Value, types};
+use tollgate_backends::ir::codegen::ir::{InstBuilder, MemFlagsData, Value, types};
 use tollgate_backends::ir::frontend::Variable;
 use tollgate_backends::ir::{Kind, Place};
 
+pub use self::flow::{Dialect, Flow};
 use super::program::{Block, DATA, ELEMENTS, FUEL, MIX, SIZE, STAMP, Step, Turns, VARIABLES, bytes};
 use crate::front_end::{FrontEnd, NEXT, PLAIN};
 
@@ -21,7 +23,7 @@ struct Emit {
     link_pointer: Variable,
     word: Variable,
     roots: Value,
-    collect: FuncRef,
+    flow: Flow,
     /// The size of a reference in the heap.
     ref_bytes: i32,
     /// The index of the innermost loop over elements, and its bias.
@@ -53,13 +55,7 @@ fn widen(f: F<'_, '_, '_>, value: Value) -> Value {
     if ty.bytes() < 8 { f.builder.ins().uextend(types::I64, bits) } else { bits }
 }
 
-pub fn emit(
-    f: F<'_, '_, '_>,
-    program: &[Block],
-    collect: UserExternalName,
-    ref_bytes: i32,
-    [seed, roots]: [Value; 2],
-) -> Value {
+pub fn emit(f: F<'_, '_, '_>, program: &[Block], flow: Flow, ref_bytes: i32, [seed, roots]: [Value; 2]) -> Value {
     let inverse = f.builder.ins().bnot(seed);
     let integers = [(seed, 0), (seed, 9), (inverse, 17)].map(|(value, shift)| f.builder.ins().ushr_imm_u(value, shift));
     let objects = [(); VARIABLES].map(|()| f.allocate(SIZE.into()));
@@ -67,8 +63,8 @@ pub fn emit(
     let (zero, fuel) = (f.int(0), f.int(FUEL));
     let [integers, objects] = [integers, objects].map(|values| values.map(|value| variable(f, value)));
     let [pointer, link_pointer, word, fuel] = [pointer, link_pointer, zero, fuel].map(|value| variable(f, value));
-    let (collect, turn) = (f.import(collect, 0), Cell::new((zero, 0)));
-    let emit = Emit { integers, objects, pointer, link_pointer, word, roots, collect, ref_bytes, turn };
+    let turn = Cell::new((zero, 0));
+    let emit = Emit { integers, objects, pointer, link_pointer, word, roots, flow, ref_bytes, turn };
     for object in 0..VARIABLES {
         let object = emit.object(f, object);
         emit.stamp(f, object);
@@ -87,7 +83,7 @@ pub fn emit(
         f.builder.switch_to_block(onward);
         let ([odd, even], test) =
             (block.targets.map(|target| blocks[target % blocks.len()]), emit.is_odd(f, block.test));
-        f.builder.ins().brif(test, odd, &[], even, &[]);
+        emit.flow.leave_block(f, test, [even, odd], block.steps.len());
     }
     f.builder.switch_to_block(done);
     let mut parts = integers.map(|integer| f.builder.use_var(integer)).to_vec();
@@ -181,7 +177,10 @@ impl Emit {
             }
             Step::Publish => f.kit.publish(&mut f.builder),
             Step::Poll => f.poll(),
-            Step::Call => drop(f.builder.ins().call(self.collect, &[])),
+            Step::Call => {
+                let throws = self.is_odd(f, 1);
+                self.flow.collect(f, throws);
+            }
             Step::Repeat(turns, ref steps) => {
                 let turns = match turns.map(|turns| self.integer(f, turns)) {
                     Some(integer) => f.builder.ins().band_imm_u(integer, 3),
@@ -211,7 +210,7 @@ impl Emit {
             }
             Step::When(test, ref steps) => {
                 let test = self.is_odd(f, test);
-                f.when(test, |f| steps.iter().for_each(|step| self.step(f, step)));
+                self.flow.when(f, test, |f| steps.iter().for_each(|step| self.step(f, step)));
             }
             Step::Group(ref steps) => steps.iter().for_each(|step| self.step(f, step)),
             _ => self.reference_step(f, step),
