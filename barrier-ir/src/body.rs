@@ -2,7 +2,7 @@
 
 use cranelift_codegen::ir::instructions::CallInfo;
 use cranelift_codegen::ir::{
-    Block, ExternalName, Function, Inst, InstBuilder, InstructionData, Opcode, RelSourceLoc, SourceLoc, Type,
+    Block, ExternalName, FuncRef, Function, Inst, InstBuilder, InstructionData, Opcode, RelSourceLoc, SourceLoc, Type,
     UserExternalName, Value, types,
 };
 use smallvec::SmallVec;
@@ -56,15 +56,19 @@ impl Body {
     /// The functions that it calls by name, some perhaps twice. From [`Stage::Optimised`](crate::Stage::Optimised) on,
     /// those that were inlined are not among them.
     pub fn callees(&self) -> impl Iterator<Item = &UserExternalName> {
+        let dfg = &self.func.dfg;
         self.insts().into_iter().filter_map(|inst| {
-            let CallInfo::Direct(callee, _) =
-                self.func.dfg.insts[inst].analyze_call(&self.func.dfg.value_lists, &self.func.dfg.exception_tables)
-            else {
-                return None;
-            };
-            let ExternalName::User(name) = self.func.dfg.ext_funcs[callee].name else { return None };
-            Some(&self.func.params.user_named_funcs()[name])
+            match dfg.insts[inst].analyze_call(&dfg.value_lists, &dfg.exception_tables) {
+                CallInfo::Direct(callee, _) => self.name_of(callee),
+                _ => None,
+            }
         })
+    }
+
+    /// The front end's name for a function that this one imports.
+    pub(crate) fn name_of(&self, callee: FuncRef) -> Option<&UserExternalName> {
+        let ExternalName::User(name) = self.func.dfg.ext_funcs[callee].name else { return None };
+        Some(&self.func.params.user_named_funcs()[name])
     }
 
     /// Instructions may share a table of edges, and the passes edit edges in place.

@@ -22,8 +22,12 @@ impl Emitter<'_> {
 
     /// Reads the word `offset` bytes into the thread context.
     pub fn load_context(&mut self, offset: i32) -> Value {
+        self.load_context_as(types::I64, offset)
+    }
+
+    pub(crate) fn load_context_as(&mut self, ty: Type, offset: i32) -> Value {
         let context = self.context();
-        self.ins().load(types::I64, MemFlagsData::trusted(), context, offset)
+        self.ins().load(ty, MemFlagsData::trusted(), context, offset)
     }
 
     /// As [`load_context`](Self::load_context), for a word that changes only at safepoints. One read may then serve
@@ -32,8 +36,7 @@ impl Emitter<'_> {
         if self.sharing != Sharing::Nothing {
             return self.value_of(Node::Steady(offset), &[], ty);
         }
-        let context = self.context();
-        self.ins().load(ty, MemFlagsData::trusted(), context, offset)
+        self.load_context_as(ty, offset)
     }
 
     /// Writes `value` to the thread context, `offset` bytes in.

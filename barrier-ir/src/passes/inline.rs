@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::inline::{Inline, InlineCommand};
-use cranelift_codegen::ir::{Block, ExternalName, FuncRef, Function, Inst, InstructionData, Opcode, Value};
+use cranelift_codegen::ir::{Block, FuncRef, Function, Inst, InstructionData, Opcode, Value};
 use rustc_hash::FxHashMap;
 
 use crate::analysis::flow::Flow;
@@ -197,8 +197,7 @@ fn callee<'a>(body: &Body, inst: Inst, callees: Callees<'a>) -> Option<&'a Body>
     let dfg = &body.func.dfg;
     let InstructionData::Call { opcode: Opcode::Call, func_ref, .. } = dfg.insts[inst] else { return None };
     let import = &dfg.ext_funcs[func_ref];
-    let ExternalName::User(name) = import.name else { return None };
-    let callee = callees(&body.func.params.user_named_funcs()[name])?;
+    let callee = callees(body.name_of(func_ref)?)?;
     let fits = callee.func.signature == dfg.signatures[import.signature] && !import.patchable;
     (fits && body.is_collecting_call(inst)).then_some(callee)
 }

@@ -2,7 +2,7 @@
 
 use std::hash::Hash;
 
-use cranelift_codegen::ir::{Block, Inst, InstBuilder, MemFlagsData, Value};
+use cranelift_codegen::ir::{Block, Inst, Value};
 use cranelift_codegen::loop_analysis::Loop;
 use rustc_hash::FxHashMap;
 
@@ -30,10 +30,7 @@ pub(crate) fn run(body: &mut Body, compilation: &mut Compilation<'_>) {
     for (inst, offset) in reads {
         if body.func.layout.inst_block(inst).is_some() {
             let ty = body.func.dfg.value_type(body.func.dfg.first_result(inst));
-            expand_node(body, compilation, inst, |emit| {
-                let context = emit.context();
-                Some(emit.ins().load(ty, MemFlagsData::trusted(), context, offset))
-            });
+            expand_node(body, compilation, inst, |emit| Some(emit.load_context_as(ty, offset)));
         }
     }
 }

@@ -43,6 +43,7 @@ pub struct Run {
     pub result: Result<(), RunError>,
     /// How long it took.
     pub timings: Timings,
+    /// What [`layout`](Self::layout) answers for, whatever is put into the public fields.
     finished: Option<Arc<Machine>>,
 }
 
