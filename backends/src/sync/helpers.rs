@@ -1,14 +1,21 @@
 //! Threads that share a job of a few milliseconds with the thread that starts them.
 
 use std::panic::resume_unwind;
-use std::thread::{Builder, JoinHandle};
+use std::thread::{self, Builder, JoinHandle};
 
 /// Waits for its threads when it is dropped.
 struct Helpers<T>(Vec<JoinHandle<T>>);
 
+impl<T> Helpers<T> {
+    /// No result is looked at or dropped before every thread has ended, since either may panic.
+    fn join(&mut self) -> Vec<thread::Result<T>> {
+        self.0.drain(..).map(JoinHandle::join).collect()
+    }
+}
+
 impl<T> Drop for Helpers<T> {
     fn drop(&mut self) {
-        self.0.drain(..).for_each(|helper| drop(helper.join()));
+        self.join();
     }
 }
 
@@ -25,10 +32,7 @@ pub fn with_helpers<T: Send, R>(
         let helper = unsafe { builder.spawn_unchecked(&help) };
         helpers.0.extend(helper.ok().inspect(send_to_another_core));
     }
-    lead(&mut || {
-        let ended: Vec<_> = helpers.0.drain(..).map(JoinHandle::join).collect();
-        ended.into_iter().map(|result| result.unwrap_or_else(|panic| resume_unwind(panic))).collect()
-    })
+    lead(&mut || helpers.join().into_iter().map(|result| result.unwrap_or_else(|panic| resume_unwind(panic))).collect())
 }
 
 /// Linux often queues a new thread behind the one that started it, even beside an idle core, and moves it only some
@@ -59,7 +63,7 @@ mod tests {
     use std::sync::Barrier;
     use std::sync::atomic::AtomicUsize;
     use std::sync::atomic::Ordering::Relaxed;
-    use std::thread::{available_parallelism, yield_now};
+    use std::thread::{available_parallelism, current, yield_now};
 
     use super::*;
 
@@ -85,5 +89,29 @@ mod tests {
             );
             assert_eq!(ended.into_inner(), if leader_panics { 3 } else { 2 });
         }
+    }
+
+    #[test]
+    fn no_helper_outlives_a_panic_in_dropping_the_result_of_another() {
+        struct Outcome {
+            is_first: bool,
+        }
+        impl Drop for Outcome {
+            fn drop(&mut self) {
+                if self.is_first {
+                    resume_unwind(Box::new(()));
+                }
+            }
+        }
+        static ENDED: AtomicUsize = AtomicUsize::new(0);
+        let help = || {
+            let is_first = current().name() == Some("0");
+            (0..if is_first { 0 } else { 1000 }).for_each(|_| yield_now());
+            ENDED.fetch_add(1, Relaxed);
+            Outcome { is_first }
+        };
+        let builders = (0..3).map(|index| Builder::new().name(index.to_string()));
+        assert!(catch_unwind(AssertUnwindSafe(|| with_helpers(builders, help, |_| ()))).is_err());
+        assert_eq!(ENDED.load(Relaxed), 3);
     }
 }
