@@ -63,9 +63,12 @@ impl<H: Heap> Loader<H> {
 
         let weak: Weak<Shared<H>> = Arc::downgrade(&shared);
         let enable = Box::new(move || weak.upgrade().iter().for_each(|shared| shared.enable_collections()));
-        if shared.heap.tagging().is_none() {
-            shared.update(thread, |zones, thread| zones.begin_raw_phase(shared.heap.hold_collections(thread, enable)));
-        }
+        // If no root has an object, this also ends the load.
+        shared.update(thread, |zones, thread| {
+            if shared.heap.tagging().is_none() {
+                zones.begin_raw_phase(shared.heap.hold_collections(thread, enable));
+            }
+        });
         Ok(Self(shared))
     }
 }

@@ -120,14 +120,19 @@ unsafe impl Heap for Arena {
     }
 }
 
-/// Gives the heap, and the address of the first pair.
-fn load(pairs: Pairs<'_>, encoding: Encoding) -> Result<(Arc<Arena>, u64), Refusal> {
+fn start(pairs: Pairs<'_>, first: Option<usize>, encoding: Encoding) -> Result<(Arc<Arena>, Loader<Arena>), Refusal> {
     let root = RootType { name: "first".into(), reference: Some(Reference::ANY) };
     let schema = Schema { fingerprint: [0; 32], roots: vec![root] };
-    let archive = Archive::from_bytes(&dump(&pairs, &schema, &[Value::Reference(Some(0))]).unwrap())?;
+    let archive = Archive::from_bytes(&dump(&pairs, &schema, &[Value::Reference(first)]).unwrap())?;
     let words = std::array::from_fn(|_| AtomicU64::new(0));
     let heap = Arc::new(Arena { words, used: 0.into(), barriers: HostNoBarriers(encoding) });
     let loader = Loader::new(Arc::clone(&heap), &mut heap.attach(), archive, &schema, crate::SINGLY)?;
+    Ok((heap, loader))
+}
+
+/// Gives the heap, and the address of the first pair.
+fn load(pairs: Pairs<'_>, encoding: Encoding) -> Result<(Arc<Arena>, u64), Refusal> {
+    let (heap, loader) = start(pairs, Some(0), encoding)?;
     let Ok(Some(Value::Reference(Some(first)))) = loader.root(&mut heap.attach(), 0) else { panic!("no pair") };
     Ok((heap, first.address() as u64))
 }
@@ -150,6 +155,13 @@ fn a_slot_whose_plain_word_disagrees_with_its_reference_is_refused() {
         let refusal = load(Pairs(&[[(0, None), slot]]), Encoding::Wide).err().unwrap();
         assert_eq!(refusal.to_string(), "it is malformed: slot 1 of object 1 is wrongly tagged");
     }
+}
+
+#[test]
+fn an_archive_with_no_object_is_loaded_at_once() {
+    let (heap, loader) = start(Pairs(&[]), None, Encoding::Wide).unwrap();
+    assert_eq!(loader.root(&mut heap.attach(), 0).unwrap(), Some(Value::Reference(None)));
+    assert!(!loader.load_batch(&mut heap.attach()).unwrap());
 }
 
 #[test]
