@@ -51,6 +51,7 @@ fn contents(file: &[u8], header: &Header) -> Result<(Catalogue, Directory, u32),
     let results = dealer.with_helpers(work, |join| [work()].into_iter().chain(join()).collect::<Result<Vec<_>, _>>());
 
     let mut sums: Vec<_> = results?.into_iter().flatten().collect();
+    slots::check_interned(&objects)?;
     sums.sort_by_key(|&(first_job, _)| first_job);
     let mut whole = Hasher::new();
     sums.iter().for_each(|(_, sum)| whole.combine(sum));

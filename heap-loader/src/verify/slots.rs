@@ -38,6 +38,23 @@ pub(super) fn check(objects: &Objects<'_>, rules: &Rules<'_>, slots: Range<usize
     Ok(())
 }
 
+/// Checks that no two interned strings share their bytes. Each is hashed, so the file's size would not bound that work.
+pub(super) fn check_interned(objects: &Objects<'_>) -> Result<(), String> {
+    let interned = objects.directory.entries.iter().filter(|entry| entry.cluster.is_interned);
+    let columns: Vec<&[u32]> = interned.flat_map(|entry| objects.cluster(entry).columns()).collect();
+    // They rise unless some string shares its bytes, or a root has several types of strings.
+    let rises = |texts: &&[u32]| tuned(|_| texts.iter().zip(&texts[1..]).fold(true, |all, (a, b)| all & (a < b)));
+    if columns.iter().all(rises) && columns.is_sorted_by(|earlier, later| earlier.last() < later.first()) {
+        return Ok(());
+    }
+    let mut texts = columns.concat();
+    texts.sort_unstable();
+    match texts.array_windows().find(|[text, next]| text == next) {
+        Some([text, _]) => Err(format!("object {text} holds the bytes of two interned strings")),
+        None => Ok(()),
+    }
+}
+
 /// Checks those of the arrays of a cluster whose starts are at `positions`. Gives the position of one that is wrong.
 fn check_starts(cluster: &Span<'_>, positions: Range<usize>) -> Result<(), usize> {
     if positions.start >= cluster.count {

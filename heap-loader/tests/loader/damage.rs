@@ -6,10 +6,10 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use tollgate_heap_loader::{Archive, DumpError, Heap, Loader, Refusal, Value};
 
-use crate::SINGLY;
 use crate::graph::{Graph, Kind, graphs};
 use crate::heap::{Setup, TestHeap};
 use crate::properties::{config, setups};
+use crate::{SINGLY, start};
 
 fn field(file: &[u8], at: usize) -> usize {
     u32::from_le_bytes(file[at..at + 4].try_into().unwrap()) as usize
@@ -113,6 +113,26 @@ fn a_wrong_type_is_found_between_two_clusters_of_the_right_one() {
 }
 
 #[test]
+fn an_interned_string_shares_its_bytes_only_with_strings_that_are_not() {
+    for are_in_one_cluster in [true, false] {
+        let mut graph = Graph::default();
+        let [plain, first, second] = [(b"a", false), (b"b", true), (b"c", true)].map(|it| graph.add_string(it.0, it.1));
+        let strings = [Some(plain), Some(first), Some(second)];
+        let link = |next, string| Some(graph.add(Kind::Node, &[0; 7], &[next, string, None, None]));
+        let head = strings.into_iter().fold(None, link);
+        graph.roots =
+            if are_in_one_cluster { vec![Value::Reference(head)] } else { strings.map(Value::Reference).into() };
+        graph.objects[second].references = graph.objects[plain].references.clone();
+        let (heap, loader) = start(&graph, Setup::ROOMY, SINGLY);
+        graph.assert_loaded(&heap, &loader, &mut heap.attach(), &Vec::from_iter(0..graph.roots.len()));
+
+        graph.objects[second].references = graph.objects[first].references.clone();
+        let dumped = tollgate_heap_loader::dump(&graph, &graph.schema(), &graph.roots);
+        assert!(matches!(dumped, Err(DumpError::Inconsistent(why)) if why.contains("two interned strings")));
+    }
+}
+
+#[test]
 fn every_flipped_bit_and_every_other_length_is_refused() {
     let good = sample().dump();
     for at in 0..good.len() {
@@ -154,6 +174,32 @@ fn a_source_that_breaks_its_own_description_gets_no_archive() {
 
 proptest! {
     #![proptest_config(config(150))]
+
+    #[test]
+    fn roots_need_not_reach_what_they_own(
+        graph in graphs(100),
+        setup in setups(),
+        values in any::<[Index; 12]>(),
+        requests in prop::collection::vec(any::<Index>(), 0..6),
+    ) {
+        let (mut file, schema) = (graph.dump(), graph.schema());
+        let roots = Vec::from_iter((0..graph.roots.len()).filter(|&root| schema.roots[root].reference.is_some()));
+        for &root in &roots {
+            let name = &schema.roots[root].name;
+            let value = file.windows(name.len()).position(|it| it == name.as_bytes()).unwrap() + name.len() + 3;
+            let number = values[root].index(graph.reached(&graph.roots[..=root], &graph.kept()).len() + 1);
+            file[value..value + 8].copy_from_slice(&number.to_le_bytes());
+        }
+        let (heap, archive) = (TestHeap::new(setup), Archive::from_bytes(&with_right_checksum(file)).unwrap());
+        let loader = Loader::new(Arc::clone(&heap), &mut heap.attach(), archive, &schema, SINGLY).unwrap();
+        for request in requests.iter().filter(|_| !roots.is_empty()) {
+            loader.root(&mut heap.attach(), *request.get(&roots)).unwrap();
+            loader.load_batch(&mut heap.attach()).unwrap();
+        }
+        loader.finish(&mut heap.attach()).unwrap();
+        heap.collect();
+        assert!(loader.stats().raw + loader.stats().careful <= graph.kept().len());
+    }
 
     #[test]
     fn whatever_passes_verification_loads_into_a_sound_heap(
