@@ -9,8 +9,10 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use tollgate_backends::host::ObjectRef;
 use tollgate_backends::sync::fence;
 
-use super::plan::Plan;
+use super::plan::{MOST_ROOMS, Plan};
+use super::planner::plan;
 use super::start::Work;
+use super::zones::Claim;
 use crate::format::Numbers;
 use crate::share::Dealer;
 use crate::{Heap, LoadError};
@@ -62,15 +64,23 @@ impl Winners {
 
 impl<'a, H: Heap> Builder<'a, H> {
     /// This may be a safepoint.
-    pub fn new(heap: &'a H, thread: &mut H::Thread, work: &'a Work<H>, ranges: &[Numbers]) -> Result<Self, LoadError> {
+    pub fn new(
+        heap: &'a H,
+        thread: &mut H::Thread,
+        claim: &'a Claim<H>,
+        ranges: &[Numbers],
+    ) -> Result<Self, LoadError> {
+        // Outside the raw phase, each room must have its objects before the next is allocated.
+        let (work, run_bytes, most_rooms) =
+            (&*claim.work, heap.model().run_bytes, if claim.is_raw { MOST_ROOMS } else { 1 });
         // Planning reads only the file, and may be long.
-        let run_bytes = heap.model().run_bytes;
-        let plan = heap.blocking(thread, || Plan::new(work.archive.objects(), &work.placements, ranges, run_bytes));
+        let plan =
+            heap.blocking(thread, || plan(work.archive.objects(), &work.placements, ranges, run_bytes, most_rooms));
         Ok(Self { heap, work, plan: plan.map_err(|_| LoadError::OutOfMemory)? })
     }
 
     pub fn bytes(&self) -> usize {
-        self.plan.sizes().sum()
+        self.plan.sizes.iter().sum()
     }
 
     /// Interns strings. An equal one that is already there takes a string's place in the table. Gives how many lost theirs.
@@ -92,13 +102,15 @@ impl<'a, H: Heap> Builder<'a, H> {
         losers
     }
 
-    /// Runs a pass on each of some threads, with the indices of the rooms that fall to it.
+    /// Runs a pass on each of some threads, with the indices of the bands that fall to it.
     pub fn share<T: Send>(
         &self,
         thread: &mut H::Thread,
         pass: impl Fn(&mut H::Thread, &mut dyn Iterator<Item = usize>) -> T + Sync,
     ) -> Vec<T> {
-        let dealer = Dealer::new(self.plan.sizes().len(), ROOMS_PER_THREAD, self.work.options.threads);
+        let (bands, rooms) = (self.plan.bands.len(), self.plan.sizes.len());
+        let dealer =
+            Dealer::new(bands, (ROOMS_PER_THREAD * bands).div_ceil(rooms.max(1)).max(1), self.work.options.threads);
         let run = |thread: &mut H::Thread| pass(thread, &mut dealer.stretches().flatten());
         dealer.with_helpers(
             || run(&mut self.heap.attach()),

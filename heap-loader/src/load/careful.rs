@@ -11,6 +11,7 @@ use tollgate_backends::sync::fence;
 use super::build::{ArchivedString, Builder, Built, Phase, STRINGS_AT_ONCE};
 use super::copy;
 use super::links::Links;
+use super::plan::Band;
 use super::stubs::Stubs;
 use crate::{Heap, LoadError};
 
@@ -36,20 +37,22 @@ impl<H: Heap> Builder<'_, H> {
 
     fn allocate_and_copy(&self, thread: &mut H::Thread, index: usize) -> Result<(), LoadError> {
         self.heap.poll(thread);
-        let (pieces, bytes) = (Vec::from_iter(self.plan.pieces(index)), self.plan.size(index));
+        let (pieces, sizes) = (Vec::from_iter(self.plan.pieces(index)), &self.plan.sizes[self.plan.rooms(index)]);
+        let &[bytes] = sizes else { unreachable!("outside the raw phase a band is one room") };
         let room = self.heap.allocate(thread, bytes).ok_or(LoadError::OutOfMemory)?;
+        let band = Band::new(std::slice::from_ref(&room), sizes);
         let (table, array) = (self.work.table.view(thread), pieces[0]);
         if bytes <= self.heap.model().run_bytes || !array.span.ty.shape.is_array() {
             // SAFETY: the room is new, and no safepoint comes before the barriers.
             unsafe {
-                copy::room(&pieces, room, bytes);
-                table.enter(pieces.iter().copied(), room, bytes);
+                copy::band(&pieces, &band);
+                table.enter(pieces.iter().copied(), &band);
             }
             pieces.iter().for_each(|piece| table.run_barriers(piece.span.numbers()));
             return Ok(());
         }
         // SAFETY: the room is new and zeroed, and holds this one array.
-        unsafe { array.write_lengths(room) };
+        unsafe { array.write_lengths(&band) };
         fence(Release);
         let (number, offsets) = (array.span.numbers().start, (array.placement.layout.tail..).step_by(CHUNK_BYTES));
         table.set(number, Some(room));
@@ -62,13 +65,13 @@ impl<H: Heap> Builder<'_, H> {
         Ok(())
     }
 
-    /// Links and interns the interned strings of some rooms, or links their other objects. Gives how many references
+    /// Links and interns the interned strings of some bands, or links their other objects. Gives how many references
     /// the stubs stored.
     fn link_through(
         &self,
         stubs: &Stubs,
         thread: &mut H::Thread,
-        rooms: &mut dyn Iterator<Item = usize>,
+        bands: &mut dyn Iterator<Item = usize>,
         are_interned: bool,
     ) -> usize {
         let (mut links, mut strings) = (Links::new(stubs, &self.work.placements), Vec::new());
@@ -82,7 +85,7 @@ impl<H: Heap> Builder<'_, H> {
             let strings = numbers.drain(..).map(|number| ArchivedString { number, object: table.object(number) });
             self.intern(thread, &Vec::from_iter(strings));
         };
-        for index in rooms {
+        for index in bands {
             for piece in self.plan.pieces(index).filter(|piece| piece.span.entry.cluster.is_interned == are_interned) {
                 links.add(&piece.span, &mut |links| store(thread, links));
                 strings.extend(if are_interned { piece.span.numbers() } else { 0..0 });

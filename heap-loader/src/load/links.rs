@@ -17,15 +17,16 @@ pub(super) struct Links<'a> {
     pub stored: usize,
 }
 
+#[derive(Default)]
 struct List {
-    links: Box<[Link; 2 * LINKS_AT_ONCE]>,
+    /// Only the first `length` count.
+    links: Vec<Link>,
     length: usize,
 }
 
 impl<'a> Links<'a> {
     pub fn new(stubs: &'a Stubs, placements: &'a Placements) -> Self {
-        let list = |_| List { links: Box::new([Link::default(); _]), length: 0 };
-        Self { stubs, placements, lists: SlotKind::ALL.map(list), stored: 0 }
+        Self { stubs, placements, lists: Default::default(), stored: 0 }
     }
 
     /// Adds the references of some objects, and calls `make_room`, which must [`store`](Self::store), whenever many wait.
@@ -55,10 +56,12 @@ impl<'a> Links<'a> {
         for (part, first) in targets.chunks(LINKS_AT_ONCE).zip((0..=u32::MAX).step_by(LINKS_AT_ONCE)) {
             let List { links, length: kept_length } = &mut self.lists[kind as usize];
             let mut length = *kept_length;
+            links.resize(links.len().max(length + part.len()), Link::default());
+            let links = &mut links[..];
             for (index, &target) in part.iter().enumerate() {
                 let (holder, position) = place(first + index as u32);
                 // Nulls are dropped without a branch: they come in no pattern.
-                links[length % (2 * LINKS_AT_ONCE)] = Link { holder, position, target };
+                links[length] = Link { holder, position, target };
                 length += usize::from(target != 0);
             }
             *kept_length = length;

@@ -6,6 +6,7 @@ mod copy;
 mod links;
 mod placement;
 mod plan;
+mod planner;
 mod raw;
 mod start;
 mod stubs;
@@ -222,15 +223,14 @@ impl<H: Heap> Shared<H> {
     /// Builds some objects and gives up the claim. If the budget does not cover them, it builds none, enables
     /// collections and says so.
     fn build(&self, thread: &mut H::Thread, claim: Claim<H>, ranges: &[Numbers]) -> Result<bool, LoadError> {
-        let outcome: Result<Option<Built>, _> =
-            Builder::new(&*self.heap, thread, &claim.work, ranges).and_then(|builder| {
-                let phase = self.zones.lock().spend(builder.bytes());
-                match phase {
-                    Some(Phase::Raw) => Ok(builder.raw(thread)),
-                    Some(Phase::Careful) => builder.careful(thread).map(Some),
-                    None => Ok(None),
-                }
-            });
+        let outcome: Result<Option<Built>, _> = Builder::new(&*self.heap, thread, &claim, ranges).and_then(|builder| {
+            let phase = self.zones.lock().spend(builder.bytes());
+            match phase {
+                Some(Phase::Raw) => Ok(builder.raw(thread)),
+                Some(Phase::Careful) => builder.careful(thread).map(Some),
+                None => Ok(None),
+            }
+        });
         self.update(thread, |zones, thread| zones.release(claim, ranges, &outcome, thread, &self.ready));
         if outcome?.is_some() {
             return Ok(true);

@@ -8,7 +8,7 @@ use super::build::Winners;
 use super::placement::Placements;
 use super::stubs::Stubs;
 use super::table::Table;
-use super::trace::Marks;
+use super::trace::{Marks, Walked};
 use super::zones::Zones;
 use super::{Loader, Options, Shared};
 use crate::{Archive, Heap, Layout, LoadError, Refusal, Schema, Type};
@@ -22,6 +22,7 @@ pub(super) struct Work<H: Heap> {
     pub table: Table<H>,
     /// The objects that tracers have built, or are building.
     pub traced: Marks,
+    pub walked: Walked,
     pub winners: Winners,
     /// Compiled when the careful copy first needs them.
     pub stubs: OnceLock<Result<Stubs, LoadError>>,
@@ -56,8 +57,16 @@ impl<H: Heap> Loader<H> {
         heap.expect_strings(archive.directory.interned_count());
         let placements = Placements::new(&archive, &layouts, heap.host_barriers().encoding().ref_bytes());
         let traced = Marks::new(archive.object_count() + 1);
-        let work =
-            Work { archive, options, placements, table, traced, winners: Winners::none(), stubs: OnceLock::new() };
+        let work = Work {
+            archive,
+            options,
+            placements,
+            table,
+            traced,
+            walked: Walked::default(),
+            winners: Winners::none(),
+            stubs: OnceLock::new(),
+        };
         let zones = Mutex::new(Zones::new(Arc::clone(&heap), work));
         let shared = Arc::new(Shared { heap, ready, zones, changed: Condvar::new() });
 

@@ -14,7 +14,7 @@ use tollgate_backends::ir::Decorators;
 use tollgate_backends::sync::fence;
 
 use super::placement::WORD;
-use super::plan::Piece;
+use super::plan::{Band, MOST_ROOMS, Piece, ROOM_WORDS};
 use crate::Heap;
 use crate::cpu::tuned;
 use crate::format::Numbers;
@@ -116,27 +116,56 @@ impl View<'_> {
         self.array.pointer(self.first)
     }
 
-    /// Enters the objects of a room with no barrier.
+    /// Enters the objects of a band with no barrier.
     ///
     /// # Safety
     /// No other thread of the loader uses these entries meanwhile. Outside the raw phase the objects are whole, and
     /// [`run_barriers`](Self::run_barriers) follows before a safepoint.
-    pub unsafe fn enter<'p>(&self, pieces: impl Iterator<Item = Piece<'p>>, room: ObjectRef, bytes: usize) {
-        let second_word = ObjectRef::from_address(room.address() + WORD).filter(|_| bytes > WORD);
-        let origin = self.bits(room);
-        let step = self.bits(second_word.unwrap_or(room)).wrapping_sub(origin);
+    pub unsafe fn enter<'p>(&self, pieces: impl Iterator<Item = Piece<'p>>, band: &Band<'_>) {
+        // What a word adds to the bits of an address. It does not matter if no room has two.
+        let with_two = band.rooms.iter().zip(band.sizes).find(|&(_, &bytes)| bytes > WORD);
+        let second_word = |room: ObjectRef| Some((room, ObjectRef::from_address(room.address() + WORD)?));
+        let step = with_two.and_then(|(&room, _)| second_word(room));
+        let step = step.map_or(0, |(first, second)| self.bits(second).wrapping_sub(self.bits(first)));
+        let mut origins = [0; MOST_ROOMS];
+        for (index, &room) in band.rooms.iter().enumerate() {
+            origins[index] = self.bits(room).wrapping_sub(step.wrapping_mul((index * ROOM_WORDS) as u64));
+        }
+        let (origins, only) = (&origins, origins[0]);
+        let above = move |origin: u64, place: u16| origin.wrapping_add(step.wrapping_mul(place.into()));
         // A concurrent marker that finds an entry must find the object's header.
         fence(Release);
-        for Piece { span, words, .. } in pieces {
-            assert!(span.numbers().end as usize <= self.length);
-            // SAFETY: the entries are in the table, and are the caller's own.
+        for piece in pieces {
+            // SAFETY: the caller's promise.
             unsafe {
-                match (self.is_narrow(), span.numbers().start as usize) {
-                    (true, first) => fill::<u32>(self.elements::<u32>().add(first), words, origin, step),
-                    (false, first) => fill::<u64>(self.elements::<u64>().add(first), words, origin, step),
+                match band.rooms {
+                    [_] => self.fill(&piece, move |place| above(only, place)),
+                    _ => self.fill(&piece, move |place| above(origins[usize::from(place) / ROOM_WORDS], place)),
                 }
             }
         }
+    }
+
+    /// Writes the entries of a piece, which are the caller's own. Like an array copy, it writes many at once and tears none.
+    #[inline(always)]
+    unsafe fn fill(&self, piece: &Piece<'_>, bits: impl Fn(u16) -> u64) {
+        let (numbers, places) = (piece.span.numbers(), piece.places);
+        assert!(numbers.end as usize <= self.length);
+        let (first, is_narrow) =
+            (self.array.pointer::<u8>(self.first + numbers.start as usize * self.ref_bytes), self.is_narrow());
+        tuned(
+            #[inline(always)]
+            move |_| {
+                let each = places.iter().map(|&place| bits(place)).enumerate();
+                // SAFETY: the entries are in the table.
+                unsafe {
+                    match is_narrow {
+                        true => each.for_each(|(index, bits)| first.cast::<u32>().add(index).write(bits as u32)),
+                        false => each.for_each(|(index, bits)| first.cast::<u64>().add(index).write(bits)),
+                    }
+                }
+            },
+        );
     }
 
     /// Tells the collector about entries that were written directly, by copying them onto themselves.
@@ -148,24 +177,8 @@ impl View<'_> {
     }
 }
 
-/// Writes an entry for each of `words`. Like an array copy, it writes many at once and tears none.
-#[inline(always)]
-unsafe fn fill<B: Bits>(entries: *mut B, words: &[u16], origin: u64, step: u64) {
-    tuned(
-        #[inline(always)]
-        move |_| {
-            for (index, &word) in words.iter().enumerate() {
-                // SAFETY: the caller has an entry for each.
-                unsafe { entries.add(index).write(B::truncate(origin.wrapping_add(step.wrapping_mul(word.into())))) };
-            }
-        },
-    );
-}
-
 /// A reference as the heap stores it.
-pub(super) trait Bits: Copy + Into<u64> {
-    fn truncate(bits: u64) -> Self;
-
+pub(super) trait Bits: Copy {
     /// Reads a slot that another thread may be writing, under the contract of [`write`](Self::write).
     unsafe fn read(slot: *mut Self) -> Self;
 
@@ -179,11 +192,6 @@ pub(super) trait Bits: Copy + Into<u64> {
 macro_rules! bits {
     ($($bits:ty: $atomic:ident),*) => {$(
         impl Bits for $bits {
-            #[inline(always)]
-            fn truncate(bits: u64) -> Self {
-                bits as Self
-            }
-
             #[inline(always)]
             unsafe fn read(slot: *mut Self) -> Self {
                 // SAFETY: the caller's promise.

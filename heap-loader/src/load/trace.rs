@@ -7,6 +7,8 @@ use std::collections::VecDeque;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use parking_lot::Mutex;
+
 use super::start::Work;
 use super::zones::Borders;
 use crate::Heap;
@@ -73,7 +75,7 @@ pub(super) fn untouched_from<H: Heap>(work: &Work<H>, root: usize, borders: Bord
     let mut walk = Walk {
         marks,
         earlier: borders.done + 1..owned.start,
-        words: Vec::new(),
+        words: &mut work.walked.0.lock(),
         touched: Vec::new(),
         queue: VecDeque::new(),
     };
@@ -113,8 +115,8 @@ struct Walk<'a> {
     marks: &'a Marks,
     /// Those that are not done.
     earlier: Numbers,
-    /// Empty until something is found.
-    words: Vec<Word>,
+    /// Empty until some trace finds something.
+    words: &'a mut Vec<Word>,
     /// The words that have a bit of `found`, and those that have one of `unfollowed`.
     touched: Vec<u32>,
     queue: VecDeque<u32>,
@@ -124,6 +126,16 @@ struct Walk<'a> {
 struct Word {
     found: u64,
     unfollowed: u64,
+}
+
+/// The words of a walk. All are clear between traces, and are kept so that a short trace need not make them.
+#[derive(Default)]
+pub(super) struct Walked(Mutex<Vec<Word>>);
+
+impl Drop for Walk<'_> {
+    fn drop(&mut self) {
+        self.touched.iter().for_each(|&index| self.words[index as usize] = Word::default());
+    }
 }
 
 impl Walk<'_> {
@@ -142,7 +154,7 @@ impl Walk<'_> {
                 continue;
             }
             if self.words.is_empty() {
-                self.words = vec![Word::default(); self.earlier.end.div_ceil(64) as usize];
+                self.words.resize(self.marks.0.len(), Word::default());
             }
             let word = &mut self.words[number as usize / 64];
             let new = 1 << (number % 64) & !word.found;

@@ -36,6 +36,8 @@ impl Borders {
 pub(super) struct Claim<H: Heap> {
     pub work: Arc<Work<H>>,
     pub borders: Borders,
+    /// The raw phase does not end while there is a claim.
+    pub is_raw: bool,
     /// The roots that are ready afterwards.
     roots: Range<usize>,
     is_batch: bool,
@@ -140,7 +142,7 @@ impl<H: Heap> Zones<H> {
         let count = wanted.min(waiting.partition_point(|through| through - before <= budget)).max(1);
         let roots = self.next_root..self.next_root + count;
         (self.is_batch_running, self.borders.batch_end) = (true, work.archive.directory.owned(roots.end - 1).end - 1);
-        Some(Ok(Some(Claim { work, borders: self.borders, roots, is_batch: true })))
+        Some(Ok(Some(Claim { work, borders: self.borders, is_raw: self.budget.is_some(), roots, is_batch: true })))
     }
 
     /// Comes before [`claim_trace`](Self::claim_trace).
@@ -155,7 +157,7 @@ impl<H: Heap> Zones<H> {
             (None, Some(work)) if !self.is_tracing && !self.is_ending_raw_phase => {
                 self.is_tracing = true;
                 let (work, roots) = (Arc::clone(work), root..root + 1);
-                Ok(Some(Claim { work, borders: self.borders, roots, is_batch: false }))
+                Ok(Some(Claim { work, borders: self.borders, is_raw: self.budget.is_some(), roots, is_batch: false }))
             }
             _ => return None,
         };
