@@ -17,10 +17,15 @@ pub enum Kind {
     Bytes,
     String,
     Text,
+    /// An array of references to anything.
+    Bag,
+    /// An array whose elements take no bytes. Here each is a zero.
+    Units,
 }
 
 impl Kind {
-    pub const ALL: [Self; 6] = [Self::Node, Self::List, Self::Boxed, Self::Bytes, Self::String, Self::Text];
+    pub const ALL: [Self; 8] =
+        [Self::Node, Self::List, Self::Boxed, Self::Bytes, Self::String, Self::Text, Self::Bag, Self::Units];
 
     pub fn describe(self) -> Type {
         let to = |kind: Self| Reference::to(format!("{kind:?}"));
@@ -28,6 +33,8 @@ impl Kind {
         let shape = match self {
             Self::Node => fields(7, vec![to(Self::Node), to(Self::String), to(Self::List)], vec![to(Self::Node)]),
             Self::List => Shape::References(to(Self::Node)),
+            Self::Bag => Shape::References(Reference::ANY),
+            Self::Units => Shape::Plain(0),
             Self::Boxed => fields(0, vec![Reference::ANY], vec![]),
             Self::Bytes | Self::Text => Shape::Plain(1),
             Self::String => fields(0, vec![Reference { nullable: false, ..to(Self::Text) }], vec![]),
@@ -178,7 +185,9 @@ impl Source for Graph {
     }
 
     fn read_plain(&self, object: usize, bytes: &mut [u8]) {
-        bytes.copy_from_slice(&self.objects[object].plain);
+        if self.objects[object].kind != Kind::Units {
+            bytes.copy_from_slice(&self.objects[object].plain);
+        }
     }
 
     fn reference(&self, object: usize, index: usize) -> Option<usize> {

@@ -30,11 +30,18 @@ pub struct Setup {
     /// How many reservations are granted, whatever the budget said.
     pub reservations: usize,
     pub half_bytes: usize,
+    pub run_bytes: usize,
 }
 
 impl Setup {
-    pub const ROOMY: Self =
-        Self { is_wide: false, header_bytes: 4, budget: usize::MAX, reservations: usize::MAX, half_bytes: 4 << 20 };
+    pub const ROOMY: Self = Self {
+        is_wide: false,
+        header_bytes: 4,
+        budget: usize::MAX,
+        reservations: usize::MAX,
+        half_bytes: 4 << 20,
+        run_bytes: 256,
+    };
     pub const CAREFUL: Self = Self { budget: 0, ..Self::ROOMY };
 }
 
@@ -58,6 +65,8 @@ struct State {
     interned: HashMap<Vec<u8>, ObjectRef>,
     enable: Option<Arc<dyn Fn() + Send + Sync>>,
     reservations: usize,
+    /// Each that the loader has been given, and its bytes.
+    rooms: Vec<(ObjectRef, usize)>,
     stop: Option<Arc<Barrier>>,
 }
 
@@ -132,7 +141,7 @@ impl TestHeap {
                 Shape::Struct { plain_bytes, strong, weak } => {
                     (layout.body, *plain_bytes as usize, strong.len() + weak.len(), 0)
                 }
-                Shape::Plain(_) => (layout.tail, length(), 0, length()),
+                &Shape::Plain(each) => (layout.tail, length() * usize::from(each), 0, length() * usize::from(each)),
                 Shape::References(_) => (0, 0, length(), length() * ref_bytes),
             };
             let slots = (0..slots).map(|index| Slot::field(object, layout.tail + index * ref_bytes)).collect();
@@ -148,7 +157,28 @@ impl TestHeap {
 
     pub fn read(&self, object: ObjectRef) -> (Kind, Vec<u8>, Vec<Option<ObjectRef>>) {
         let (header, plain, slots, _) = self.parts(object);
-        (Kind::ALL[header as usize], plain.into(), slots.into_iter().map(|slot| self.load(slot)).collect())
+        let kind = Kind::ALL[header as usize];
+        // SAFETY: it is an array.
+        let length = || unsafe { object.pointer::<u32>(self.setup.header_bytes).read() };
+        let plain = if kind == Kind::Units { vec![0; length() as usize] } else { plain.into() };
+        (kind, plain, slots.into_iter().map(|slot| self.load(slot)).collect())
+    }
+
+    /// The objects in all rooms, if nothing has been collected. Panics unless they fill each room exactly, and those
+    /// that share one are within the heap's limit.
+    pub fn walk_rooms(&self) -> Vec<ObjectRef> {
+        let mut objects = Vec::new();
+        for &(room, bytes) in &self.state.lock().rooms {
+            let mut used = 0;
+            while used < bytes {
+                let object = ObjectRef::from_address(room.address() + used).unwrap();
+                assert!(used == 0 || bytes <= self.setup.run_bytes, "objects share a room of {bytes} bytes");
+                used += self.parts(object).3;
+                objects.push(object);
+            }
+            assert!(bytes > 0 && used == bytes, "a room of {bytes} bytes holds {used}");
+        }
+        objects
     }
 
     fn text(&self, string: ObjectRef) -> Vec<u8> {
@@ -223,7 +253,7 @@ unsafe impl Heap for TestHeap {
     type Table = Arc<Mutex<ObjectRef>>;
 
     fn model(&self) -> Model {
-        Model { run_bytes: 256, elements_offset: 2 * self.setup.header_bytes }
+        Model { run_bytes: self.setup.run_bytes, elements_offset: 2 * self.setup.header_bytes }
     }
 
     fn host_barriers(&self) -> &dyn HostBarrierSet {
@@ -288,7 +318,9 @@ unsafe impl Heap for TestHeap {
     fn allocate(&self, thread: &mut Thread, bytes: usize) -> Option<ObjectRef> {
         assert!(!self.is_held(), "the careful copy has begun in the raw phase");
         self.blocking(thread, || self.stop_if_asked());
-        self.bump(bytes, if bytes > self.model().run_bytes { 0 } else { POISON })
+        let room = self.bump(bytes, if bytes > self.model().run_bytes { 0 } else { POISON })?;
+        self.state.lock().rooms.push((room, bytes));
+        Some(room)
     }
 
     unsafe fn intern(&self, _thread: &Thread, strings: &mut [ObjectRef]) {
@@ -310,6 +342,9 @@ unsafe impl Heap for TestHeap {
         self.stop_if_asked();
         let granted = self.state.lock().reservations;
         self.state.lock().reservations += 1;
-        sizes.iter().map(|&bytes| self.bump(bytes, POISON).filter(|_| granted < self.setup.reservations)).collect()
+        let rooms = sizes.iter().map(|&bytes| self.bump(bytes, POISON).filter(|_| granted < self.setup.reservations));
+        let rooms: Vec<_> = rooms.collect::<Option<_>>()?;
+        self.state.lock().rooms.extend(rooms.iter().copied().zip(sizes.iter().copied()));
+        Some(rooms)
     }
 }

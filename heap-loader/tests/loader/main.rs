@@ -5,6 +5,7 @@ mod graph;
 mod heap;
 mod order;
 mod properties;
+mod rooms;
 mod strings;
 mod tagged;
 mod zones;

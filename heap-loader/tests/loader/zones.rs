@@ -4,7 +4,7 @@ use std::thread;
 
 use tollgate_heap_loader::{Heap, LoadError, Loader, RootState, Value};
 
-use crate::graph::Graph;
+use crate::graph::{Graph, Kind};
 use crate::heap::{Setup, TestHeap};
 use crate::{SINGLY, start};
 
@@ -56,6 +56,27 @@ fn a_tracer_meets_each_of_the_three_zones() {
         assert_eq!(paths(&loader)[2..], [30, 120]);
         graph.assert_loaded(&heap, &loader, &mut heap.attach(), &ALL);
     }
+}
+
+#[test]
+fn a_walk_that_gives_way_to_the_batch_forgets_what_it_had_found() {
+    let mut graph = Graph::default();
+    let heads = [10, 100].map(|length| Some(graph.add_chain(length, None)));
+    let both = graph.add(Kind::List, &[], &heads);
+    graph.roots.push(Value::Reference(Some(both)));
+    let (heap, loader) = start(&graph, Setup::CAREFUL, SINGLY);
+    let stop = heap.stop_at_next_room();
+    thread::scope(|scope| {
+        scope.spawn(|| assert!(loader.load_batch(&mut heap.attach()).unwrap()));
+        stop.wait();
+        scope.spawn(|| graph.assert_loaded(&heap, &loader, &mut heap.attach(), &[2]));
+        for _ in 0..200 {
+            heap.collect();
+            thread::yield_now();
+        }
+        stop.wait();
+    });
+    assert_eq!(paths(&loader)[2..], [10, 101]);
 }
 
 #[test]
