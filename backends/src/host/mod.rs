@@ -28,7 +28,7 @@ pub trait HostBarrierSet: Send + Sync {
     fn encoding(&self) -> Encoding;
 
     /// The bits that a store of `object` would leave in a field now, colours included. A heap loader writes them
-    /// itself, and relies on equal steps in the address giving equal steps in the bits within one allocation.
+    /// itself, and relies on each word within an allocation adding the same to the bits, in every allocation.
     #[inline]
     unsafe fn stored_bits(&self, _thread: &ThreadContext, object: ObjectRef) -> u64 {
         self.encoding().compress(Some(object))
